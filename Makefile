@@ -1,0 +1,50 @@
+# `make demo` and `make test` each do all their set-up, inside .venv.
+
+SHELL := bash
+PYTHON ?= python3
+BIN := .venv/bin
+DEMO_OUT := out/demo-$(shell date +%Y%m%d-%H%M%S)
+PACKAGE_FILES := $(shell find config launch msg resource uav_perception -type f ! -name "*.pyc")
+
+# The demo and the tests stay on this computer, in a domain of their own.
+PRIVATE := ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST ROS_DOMAIN_ID=$$((20 + RANDOM % 80))
+ifeq ($(ROS_DISTRO),humble)
+PRIVATE += ROS_LOCALHOST_ONLY=1
+endif
+
+.PHONY: demo test lint setup weights
+
+demo: setup
+	@$(PRIVATE) $(BIN)/uav-perception launch sim:=true seconds:=30 out:=$(DEMO_OUT)
+	@echo "The annotated video is $(DEMO_OUT)/annotated.mp4"
+
+test: lint
+	$(PRIVATE) $(BIN)/python -m pytest
+
+lint: setup .venv/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: .venv/.messages
+
+# Retrains the shipped weights from $UAV_PERCEPTION_DATA/halmstad.
+weights: setup .venv/.test
+	rm -rf out/weights
+	$(BIN)/uav-perception train --data "$(UAV_PERCEPTION_DATA)/halmstad" --out out/weights
+	cp out/weights/*.onnx uav_perception/weights/
+
+.venv/.packages: pyproject.toml requirements/ros-wheels.txt
+	$(PYTHON) -m venv $(if $(ROS_DISTRO),--system-site-packages) .venv
+	$(BIN)/python -m pip install --quiet --editable . --config-settings editable_mode=compat \
+		$(if $(ROS_DISTRO),,--requirement requirements/ros-wheels.txt)
+	touch $@
+
+.venv/.test: requirements/test.txt .venv/.packages
+	$(BIN)/python -m pip install --quiet --requirement $<
+	touch $@
+
+.venv/.messages: .venv/.packages CMakeLists.txt package.xml $(PACKAGE_FILES)
+	bash resource/build-in-venv.sh
+	touch $@

@@ -1,0 +1,5 @@
+# A grey square centred on a target, from the camera that saw it.
+
+string band          # "rgb" or "ir"
+float64 side         # px of that camera which the square covers
+uint8[2304] pixels   # grey levels, 48 by 48, row by row

@@ -1,0 +1,8 @@
+# The state of the whole site, each second and when it changes. If it stops, assume the worst.
+
+std_msgs/Header header    # stamp: when it was judged; frame_id: map
+string state              # the first that holds of "alarm", "degraded", "caution", "clear"
+string mode               # "live", "exercise" (simulation or replay) or "unconfigured" (example site)
+uint32 alarms             # count of open alarms
+uint32 cautions           # count of open cautions
+string[] silent_sensors   # by name; a camera is <rig>/rgb or <rig>/ir

@@ -1,0 +1,9 @@
+# The picture that a message's pixels refer to. Pixels count from 0 at its top left corner,
+# with x to the right and y down.
+
+string rig       # the rig's name in the site file
+string camera    # "rgb" or "ir": whose pixels these are
+uint64 frame     # counts the rig's frames from 1; a gap is a dropped frame
+uint32 width     # px
+uint32 height    # px
+string[] bands   # the cameras that contributed to this frame: "rgb", "ir" or both

@@ -1,0 +1,5 @@
+"""For pip. The metadata is in pyproject.toml; colcon builds with CMakeLists.txt."""
+
+from setuptools import setup
+
+setup()

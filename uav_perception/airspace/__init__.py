@@ -1,0 +1,1 @@
+"""Zones, alerts and the site status."""

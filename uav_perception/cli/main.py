@@ -1,0 +1,120 @@
+"""Parses the command line. Only the chosen command's module is imported, so help is instant."""
+
+import argparse
+import importlib
+import logging
+import math
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from uav_perception import __version__
+from uav_perception.errors import InputError
+
+BAD_INPUT = 2
+_INTERRUPTED = 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(BAD_INPUT, f"{self.prog}: {message}; see `{self.prog} --help`\n")
+
+
+def _checked(
+    name: str, convert: Callable[[str], float], low: float, high: float
+) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        if not low <= (value := convert(text)) <= high:
+            raise ValueError(text)
+        return value
+
+    parse.__name__ = name  # argparse says "invalid <name> value"
+    return parse
+
+
+_POSITIVE = _checked("positive number", float, 1e-3, 1e6)
+_SEED = _checked("whole number, 0 or more,", int, 0, math.inf)
+
+
+def _add_sources(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--rgb", metavar="SRC", help="RGB video, folder of frames or stream URL")
+    add("--ir", metavar="SRC", help="thermal video, folder of frames or stream URL")
+    add("--bag", type=Path, metavar="PATH", help="ROS 1 or ROS 2 bag")
+    add("--site", type=Path, metavar="FILE", help="site file; without one the picture is one zone")
+    add("--fps", type=_POSITIVE, metavar="N", help="frame rate; default: the video's, or 30")
+    add("--ir-to-rgb", metavar="a,b,c,d,e,f", help="row-major 2x3 map from thermal to RGB pixels")
+    add("--model", type=Path, metavar="M", help="a model.onnx from `train`")
+    add(
+        "--backend",
+        choices=["auto", "cuda", "openvino", "onnxruntime"],
+        help="default: the fastest",
+    )
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="uav-perception", description="Drone surveillance for small airports.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    run = command("run", "find, track and alert on recordings, without ROS")
+    _add_sources(run)
+    run.add_argument("--out", type=Path, metavar="DIR", required=True, help="folder for results")
+    run.add_argument("--video", action="store_true", help="also write DIR/annotated.mp4")
+    run.add_argument("--expect", type=Path, metavar="FILE", help="fail on missing or extra alerts")
+
+    launch = command("launch", "start the ROS nodes, as `ros2 launch` would")
+    launch.add_argument(
+        "arguments",
+        nargs="*",
+        metavar="NAME:=VALUE",
+        help="site, bag, rate, sim, seed, seconds, out",
+    )
+
+    add = command("simulate", "write the simulated airport as an MCAP bag").add_argument
+    add("--out", type=Path, metavar="BAG", required=True, help="the bag folder to make")
+    add("--truth", type=Path, metavar="CSV", help="also write the true positions")
+    add("--seed", type=_SEED, default=0, metavar="N", help="which scene (default 0)")
+    add("--seconds", type=_POSITIVE, default=60, metavar="N", help="length (default 60)")
+    add("--site", type=Path, metavar="FILE", help="site whose sensors to simulate")
+
+    benchmark = command("benchmark", "time each stage, on a recording or the simulated airport")
+    _add_sources(benchmark)
+    benchmark.add_argument("--json", action="store_true", help="print one JSON line")
+
+    add = command("train", "train the default finder and namer").add_argument
+    add("--model", choices=["default"], default="default", help="architecture")
+    add("--data", type=Path, metavar="PATH", required=True, help="the Halmstad data set's folder")
+    add("--minutes", type=_POSITIVE, default=30, metavar="N", help="time budget (default 30)")
+    add("--seed", type=_SEED, default=0, metavar="N", help="default 0")
+    add("--out", type=Path, metavar="DIR", required=True, help="folder for the ONNX files")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("uav_perception").setLevel(logging.INFO)
+    os.environ.setdefault(
+        "OPENBLAS_NUM_THREADS", "1"
+    )  # its idle threads spin; our matrices are tiny
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return int(
+            importlib.import_module(f"uav_perception.cli.{arguments.command}").main(arguments)
+        )
+    except InputError as error:
+        problem = str(error)
+    except OSError as error:
+        problem = f"{error}: check the path, its permissions and the free space"
+    except KeyboardInterrupt:
+        print("uav-perception: interrupted; what was written so far is kept", file=sys.stderr)
+        return _INTERRUPTED
+    print(f"uav-perception: {problem}", file=sys.stderr)
+    return BAD_INPUT

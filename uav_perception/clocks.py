@@ -1,0 +1,60 @@
+"""Puts sensors' stamps on one time line, whatever clock each sensor keeps."""
+
+from dataclasses import dataclass
+
+from uav_perception.datatypes import SECOND
+
+JUMP = SECOND
+"""A stamp this far from where it belongs is a stray, or the start of another clock."""
+
+_STRAYS_FOR_A_JUMP = 3
+
+
+@dataclass(frozen=True)
+class Placed:
+    """`time` is on the site's clock. `stamp` is on the sensor's, made up if it gave none."""
+
+    time: int
+    stamp: int
+    jumped: bool
+
+
+@dataclass
+class _Sensor:
+    offset: int
+    last_stamp: int = 0
+    last_delay: int = 0
+    strays: int = 0
+
+
+class SiteClock:
+    """The site's clock is the one that gives `now`: the computer's, or a bag's."""
+
+    def __init__(self) -> None:
+        self._sensors: dict[str, _Sensor] = {}
+
+    def place(self, name: str, stamp: int, now: int) -> Placed | None:
+        """When a message that arrives `now` was measured, or None if its stamp is a stray."""
+        if name not in self._sensors:
+            self._sensors[name] = _Sensor(self._offset_for(stamp, now) if stamp else 0)
+        sensor = self._sensors[name]
+        if stamp in {0, sensor.last_stamp}:
+            time = now - sensor.last_delay
+            return Placed(time, time - sensor.offset, jumped=False)
+        jumped = abs(stamp + sensor.offset - now) > JUMP
+        sensor.strays = sensor.strays + 1 if jumped else 0
+        if jumped:
+            if sensor.strays < _STRAYS_FOR_A_JUMP:
+                return None
+            sensor.offset, sensor.strays = self._offset_for(stamp, now), 0
+        sensor.last_stamp, sensor.last_delay = stamp, now - stamp - sensor.offset
+        return Placed(stamp + sensor.offset, stamp, jumped)
+
+    def skews(self) -> dict[str, float]:
+        """Seconds by which each sensor's newest stamp was behind the site's clock."""
+        return {name: (s.offset + s.last_delay) / SECOND for name, s in self._sensors.items()}
+
+    def _offset_for(self, stamp: int, now: int) -> int:
+        """Sensors on one clock share an offset, so their stamps stay exactly comparable."""
+        known = (0, *(sensor.offset for sensor in self._sensors.values()))
+        return next((offset for offset in known if abs(stamp + offset - now) <= JUMP), now - stamp)

@@ -1,0 +1,1 @@
+"""The IMM filter, in any number of dimensions."""

@@ -1,0 +1,1 @@
+"""Scores, expected alerts and stage timings."""

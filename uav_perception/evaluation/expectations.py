@@ -1,0 +1,78 @@
+"""Checks a run's alerts against the ones that a user expects."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from uav_perception.datatypes import SECOND, Alert, Event, Level
+from uav_perception.errors import InputError
+from uav_perception.estimation.assignment import assign
+
+_UNCHECKED = {
+    "id",
+    "track_id",
+    "drone_probability",
+    "zones",
+    "sensors",
+    "sightings",
+    "reason",
+    "mode",
+}
+
+
+class Expected(BaseModel):
+    """One line of the file. A line of an earlier run's `alerts.jsonl` is one."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    level: Level
+    event: Event = "new"
+    label: Literal["drone", "bird", "airplane", "helicopter", "unknown"] | None = None
+    stamp: float | None = None
+    within: float = Field(default=1.0, ge=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_details(cls, line: object) -> object:
+        if isinstance(line, dict):
+            return {key: value for key, value in line.items() if key not in _UNCHECKED}
+        return line
+
+    def fits(self, alert: Alert) -> bool:
+        on_time = self.stamp is None or abs(alert.stamp / SECOND - self.stamp) <= self.within
+        return on_time and self.level == alert.level and self.label in {None, alert.label}
+
+
+def load_expected(path: Path) -> list[Expected]:
+    expected = []
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            if line.strip():
+                expected.append(Expected.model_validate_json(line))
+        except ValidationError as error:
+            first = error.errors()[0]
+            key = "".join(f"`{step}`: " for step in first["loc"])
+            raise InputError(
+                f"{path}, line {number}: {key}{first['msg']}: write one JSON object a line, in "
+                'UTF-8, such as {"level": "alarm", "stamp": 12.5}'
+            ) from None
+    return [line for line in expected if line.event != "end"]
+
+
+def differences(expected: Sequence[Expected], alerts: Iterable[Alert]) -> list[str]:
+    """A line for each missing or extra alert. Every `new` and `update` event counts."""
+    raised = [alert for alert in alerts if alert.event != "end"]
+    fits = np.reshape(
+        [want.fits(alert) for want in expected for alert in raised], (len(expected), len(raised))
+    )
+    met, explained = assign(1.0 - fits, 1.0)
+    missing = [want for index, want in enumerate(expected) if index not in met]
+    extra = [alert for index, alert in enumerate(raised) if index not in explained]
+    return [
+        *(f"missing alert: {want.model_dump_json(exclude_defaults=True)}" for want in missing),
+        *(f"extra alert: {a.level}, {a.label}, at {a.stamp / SECOND:.2f} s" for a in extra),
+    ]

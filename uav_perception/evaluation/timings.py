@@ -1,0 +1,82 @@
+"""How long each stage takes for a frame."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from uav_perception.datatypes import Tracks
+from uav_perception.pipeline import Input, Pipeline
+
+_WARM_UP_FRAMES = 5
+
+
+class _Stopwatch:
+    """Charges time to the innermost stage that is running."""
+
+    def __init__(self) -> None:
+        self.spent: dict[str, float] = defaultdict(float)
+        self._running = ["other"]
+        self._mark = time.perf_counter()
+
+    def timed(self, stage: str, call: Callable[..., Any]) -> Callable[..., Any]:
+        def wrapper(*arguments: object) -> object:
+            self.charge()
+            self._running.append(stage)
+            try:
+                return call(*arguments)
+            finally:
+                self.charge()
+                self._running.pop()
+
+        return wrapper
+
+    def charge(self) -> None:
+        now = time.perf_counter()
+        self.spent[self._running[-1]] += now - self._mark
+        self._mark = now
+
+
+def time_stages(
+    pipeline: Pipeline, inputs: Iterable[tuple[int, Input]]
+) -> dict[str, dict[str, float]]:
+    """Mean and 99th percentile of each stage's milliseconds a frame. The total omits reading."""
+    watch = _Stopwatch()
+    methods: list[tuple[str, object, str]] = [
+        ("fusion and alerts", pipeline.fusion, "advance"),
+        ("fusion and alerts", pipeline.fusion.intake, "add"),
+    ]
+    for rig, detector in pipeline.detectors.items():
+        methods += [
+            ("pairing", pipeline.pairers[rig], "add"),
+            ("finder net", detector.finder, "run"),
+            ("camera motion", detector.motion, "step"),
+            ("decoding, peaks, crops", detector, "step"),
+            ("tracking", pipeline.trackers[rig].tracker, "step"),
+            ("naming", pipeline.trackers[rig].namer, "step"),
+        ]
+    for stage, owner, method in methods:
+        setattr(owner, method, watch.timed(stage, getattr(owner, method)))
+    source = iter(inputs)
+    reading: Iterator[tuple[int, Input]] = iter(
+        watch.timed("reading", lambda: next(source, None)), None
+    )
+    frames = []
+    for result in pipeline.run(reading):
+        if isinstance(result, Tracks):
+            watch.charge()
+            frames.append(
+                dict(watch.spent, total=sum(watch.spent.values()) - watch.spent["reading"])
+            )
+            watch.spent.clear()
+    frames = frames[_WARM_UP_FRAMES:] or frames
+    stages = dict.fromkeys(
+        ["reading", *(stage for stage, _, _ in methods[2:] + methods[:1]), "total"]
+    )
+    times = {stage: [1000 * frame.get(stage, 0) for frame in frames] or [0] for stage in stages}
+    return {
+        stage: {"mean": float(np.mean(own)), "p99": float(np.percentile(own, 99))}
+        for stage, own in times.items()
+    }

@@ -1,0 +1,1 @@
+"""Decoding, pairing, registration and camera motion."""

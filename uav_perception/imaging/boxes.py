@@ -1,0 +1,25 @@
+"""Arithmetic on rows of left, top, width, height."""
+
+import numpy as np
+
+from uav_perception.datatypes import Flags, Floats
+
+
+def centres(boxes: Floats) -> Floats:
+    return boxes[..., :2] + boxes[..., 2:4] / 2
+
+
+def around(middles: Floats, sizes: Floats) -> Floats:
+    return np.concatenate([middles - sizes / 2, sizes], axis=-1)
+
+
+def holds(boxes: Floats, points: Floats) -> Flags:
+    """Whether each box (rows) holds each point (columns)."""
+    apart = np.abs(points[None] - centres(boxes)[:, None])
+    return np.asarray((apart <= boxes[:, None, 2:4] / 2).all(axis=2))
+
+
+def mapped(boxes: Floats, affine: Floats) -> Floats:
+    """The boxes after a 2x3 map, kept upright."""
+    linear = affine[:, :2]
+    return around(centres(boxes) @ linear.T + affine[:, 2], boxes[:, 2:] * np.hypot(*linear))

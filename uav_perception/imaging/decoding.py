@@ -1,0 +1,112 @@
+"""From whatever a camera or a file gives to 8-bit pixels."""
+
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from uav_perception.datatypes import Pixels
+from uav_perception.errors import BrokenMessageError
+
+MAX_PIXELS = 8192 * 4320
+_PLANAR = {"nv12": cv2.COLOR_YUV2BGR_NV12, "nv21": cv2.COLOR_YUV2BGR_NV21}
+_FEWEST_LEVELS = 64  # an empty, even sky is not stretched until its noise looks like targets
+
+
+def decode(picture: Any) -> Pixels:
+    """8-bit grey or BGR pixels from an array, a file, an `Image` or a `CompressedImage`."""
+    if isinstance(picture, Path):
+        pixels = _decompress(np.fromfile(picture, np.uint8), str(picture))
+    elif hasattr(picture, "format"):
+        pixels = _decompress(np.frombuffer(picture.data, np.uint8), f"a {picture.format!r} picture")
+    elif hasattr(picture, "encoding"):
+        pixels = _unpack(picture)
+    else:
+        pixels = picture
+    if not 0 < pixels.shape[0] * pixels.shape[1] <= MAX_PIXELS:
+        size = f"{pixels.shape[1]}x{pixels.shape[0]}"
+        raise BrokenMessageError(
+            f"a picture of {size} is empty or over 8192x4320: set another size"
+        )
+    return pixels if pixels.dtype == np.uint8 else _window(pixels)
+
+
+def to_grey(pixels: Pixels) -> Pixels:
+    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
+
+
+def _decompress(data: Pixels, what: str) -> Pixels:
+    try:
+        pixels = cv2.imdecode(data, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+    except cv2.error:
+        pixels = None
+    if pixels is None:
+        raise BrokenMessageError(f"{what} is cut off or not a picture: supply whole JPEG or PNG")
+    return pixels
+
+
+def _unpack(message: Any) -> Pixels:
+    """`rosbags.image` knows the encodings; padded rows and planar YUV are handled here."""
+    from rosbags.image import image  # noqa: PLC0415 - costs start-up time that videos need not pay
+
+    encoding, width, rows = message.encoding, message.width, message.height
+    if encoding in _PLANAR:
+        rows = rows * 3 // 2
+    try:
+        depth, layout, kind, channels = image.to_cvtype(encoding)
+    except image.ImageError:
+        raise _unsupported(encoding) from None
+    row_bytes = width * channels * depth // 8
+    step = message.step or row_bytes
+    if not width * rows or step < row_bytes or len(message.data) < step * rows:
+        raise BrokenMessageError(
+            f"a {width}x{message.height} {encoding} picture with step {message.step} came with "
+            f"{len(message.data)} bytes: check the camera driver's size and encoding"
+        )
+    data = np.frombuffer(message.data, np.uint8, step * rows).reshape(rows, step)[:, :row_bytes]
+    stored = np.dtype(kind).newbyteorder(">" if message.is_bigendian else "<")
+    pixels = np.ascontiguousarray(data).view(stored).astype(kind, copy=False)
+    if channels > 1:
+        pixels = pixels.reshape(rows, width, channels)
+    try:
+        if encoding in _PLANAR:
+            return cv2.cvtColor(pixels, _PLANAR[encoding])
+        if layout in {image.Format.GENERIC, image.Format.GRAY} and channels in {1, 3}:
+            return pixels
+        return image.convert_color(pixels, encoding, f"bgr{depth}")
+    except (image.ImageError, cv2.error):
+        raise _unsupported(encoding) from None
+
+
+def _unsupported(encoding: str) -> BrokenMessageError:
+    return BrokenMessageError(
+        f"the encoding {encoding!r} cannot be read: have the driver publish bgr8, mono8 or mono16"
+    )
+
+
+def _window(pixels: Pixels) -> Pixels:
+    """Stretch the range in use to 8 bits, unmoved by dead pixels.
+
+    Headroom stays at both ends, since a target is too small to count in the percentiles.
+    """
+    pixels = np.nan_to_num(pixels.astype(np.float32), copy=False, posinf=0, neginf=0)
+    stride = max(int((pixels.size / 5000) ** 0.5), 1)
+    low, high = np.percentile(pixels[::stride, ::stride], (0.5, 99.5)).tolist()
+    whole_counts = bool((pixels[::stride, ::stride] % 1 == 0).all())
+    span = max(high - low, _FEWEST_LEVELS if whole_counts else 1e-6)
+    gain = 205 / span
+    scaled = pixels * gain + (128 - gain * (low + high) / 2)
+    return _mend_dead_pixels(np.clip(scaled, 0, 255).round().astype(np.uint8))
+
+
+def _mend_dead_pixels(pixels: Pixels) -> Pixels:
+    """Replace saturated pixels whose neighbours show nothing: optics spread a real target."""
+    if pixels.ndim == 3:
+        return pixels
+    ring = np.ones((3, 3), np.uint8)
+    ring[1, 1] = 0
+    brightest, darkest = cv2.dilate(pixels, ring), cv2.erode(pixels, ring)
+    excess = cv2.max(cv2.subtract(pixels, brightest), cv2.subtract(darkest, pixels))
+    dead = ((pixels == 0) | (pixels == 255)) & (excess // 2 > brightest - darkest)
+    return np.where(dead, cv2.medianBlur(pixels, 3), pixels)

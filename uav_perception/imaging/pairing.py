@@ -1,0 +1,113 @@
+"""Pairs a rig's RGB and thermal frames by stamp, and carries on with either alone."""
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from uav_perception.clocks import JUMP, SiteClock
+from uav_perception.datatypes import SECOND, Band, Frame, Pair
+
+_SILENT_AFTER = 3 * SECOND // 10
+_LONGEST_WAIT = SECOND // 8
+_SLOP_RANGE = (SECOND // 50, SECOND // 16)
+_QUEUE = 64
+
+
+@dataclass(frozen=True)
+class _Waiting:
+    time: int
+    stamp: int
+    arrived: int
+    picture: Any
+
+
+@dataclass
+class _Camera:
+    heard: int
+    newest: int | None = None
+    period: float = 0.0
+    queue: deque[_Waiting] = field(default_factory=lambda: deque(maxlen=_QUEUE))
+
+
+class Pairer:
+    """Each RGB frame makes one pair, with the nearest thermal frame if one is near enough.
+
+    While the RGB camera is silent or absent, each thermal frame makes one. A pair has the stamp
+    of the frame that made it, and a frame waits only while a nearer partner is due.
+    """
+
+    def __init__(self, bands: Iterable[Band]) -> None:
+        self.clock = SiteClock()
+        self.late = 0
+        self._bands = tuple(bands)
+        self._cameras: dict[Band, _Camera] = {}
+        self._number = 0
+        self._now = 0
+        self._emitted: int | None = None
+
+    def add(self, frame: Frame, now: int) -> list[Pair]:
+        """Take a frame that arrived at `now`; return the pairs that it completes."""
+        placed = self.clock.place(frame.band, frame.stamp, now)
+        if placed is None:
+            self.late += 1
+            return []
+        if placed.jumped or not self._cameras or now < self._now - JUMP:
+            self._restart(now)
+        camera = self._cameras[frame.band]
+        if camera.newest is not None:
+            if placed.time <= camera.newest:
+                self.late += 1
+                return []
+            gap = placed.time - camera.newest
+            camera.period = min(gap, 1.1 * camera.period) if camera.period else gap
+        camera.newest, camera.heard = placed.time, now
+        camera.queue.append(_Waiting(placed.time, placed.stamp, now, frame.picture))
+        self._now = now
+        return self.advance(now)
+
+    def advance(self, now: int) -> list[Pair]:
+        """Return the pairs whose wait for a partner has run out."""
+        pairs = []
+        rgb, ir = self._cameras.get("rgb"), self._cameras.get("ir")
+        while rgb and rgb.queue:
+            head, partner = rgb.queue[0], None
+            if ir:
+                slop = min(max(0.55 * min(rgb.period, ir.period), _SLOP_RANGE[0]), _SLOP_RANGE[1])
+                near = [other for other in ir.queue if abs(other.time - head.time) <= slop]
+                partner = min(near, key=lambda other: abs(other.time - head.time), default=None)
+                if _nearer_is_due(
+                    ir, head, abs(partner.time - head.time) if partner else slop, now
+                ):
+                    return pairs
+                while ir.queue and ir.queue[0].time <= (partner or head).time:
+                    ir.queue.popleft()
+            pairs += self._emit("rgb", rgb.queue.popleft(), partner)
+        while ir and ir.queue and (rgb is None or now - rgb.heard > _SILENT_AFTER):
+            pairs += self._emit("ir", ir.queue.popleft(), None)
+        return pairs
+
+    def flush(self) -> list[Pair]:
+        """Return the pairs still waiting at the end of the input."""
+        return self.advance(self._now + _LONGEST_WAIT)
+
+    def _restart(self, now: int) -> None:
+        self._cameras = {band: _Camera(now) for band in self._bands}
+        self._emitted = None
+
+    def _emit(self, band: Band, lead: _Waiting, partner: _Waiting | None) -> list[Pair]:
+        if self._emitted is not None and lead.time <= self._emitted:
+            self.late += 1
+            return []
+        self._emitted = lead.time
+        self._number += 1
+        pictures = {band: lead.picture}
+        if partner:
+            pictures["ir"] = partner.picture
+        return [Pair(self._number, lead.stamp, pictures)]
+
+
+def _nearer_is_due(camera: _Camera, head: _Waiting, error: float, now: int) -> bool:
+    if now - head.arrived >= _LONGEST_WAIT or now - camera.heard > _SILENT_AFTER:
+        return False
+    return camera.newest is None or camera.newest + camera.period < head.time + error

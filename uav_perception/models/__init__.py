@@ -1,0 +1,1 @@
+"""Torch architectures. Running on a CPU never imports them."""

@@ -1,0 +1,1 @@
+"""Thin rclpy wrappers: the only code that imports ROS."""

@@ -1,0 +1,43 @@
+"""Runs one node: `python -m uav_perception.nodes detector --ros-args ...`."""
+
+import importlib
+import os
+import signal
+import sys
+import threading
+
+from uav_perception.errors import InputError
+
+
+def main(name: str) -> int:
+    """Signals are caught before the slow imports, so that stopping is clean at any moment."""
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: stop.set())
+    os.environ.setdefault(
+        "OPENBLAS_NUM_THREADS", "1"
+    )  # its idle threads spin; our matrices are tiny
+
+    import rclpy  # noqa: PLC0415
+
+    module = importlib.import_module(f"uav_perception.nodes.{name}")
+    rclpy.init(args=sys.argv, signal_handler_options=rclpy.SignalHandlerOptions.NO)
+    try:
+        node = getattr(module, f"{name.capitalize()}Node")(name, stop)
+        try:
+            node.run()
+        finally:
+            node.close()
+            node.destroy_node()
+    except (InputError, OSError) as error:
+        print(f"{name}: {error}", file=sys.stderr)
+        return 2
+    finally:
+        rclpy.shutdown()
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, signal.SIG_IGN)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))

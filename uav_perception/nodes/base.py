@@ -1,0 +1,174 @@
+"""What all our nodes share: options, the site, time, diagnostics and replay receipts."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray
+from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.clock import Clock, ClockType
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
+
+from uav_perception import msg
+from uav_perception.errors import InputError
+from uav_perception.nodes.conversion import from_message, header, message_type, to_message
+from uav_perception.nodes.diagnostics import Meter
+from uav_perception.nodes.plan import LaunchOptions
+from uav_perception.recordings.messages import stamp_of
+from uav_perception.sitefile.schema import Rig
+
+RECEIPTS = "/uav/replay/receipts"
+FUSED_TRACKS, ALERTS, STATUS = "/uav/tracks", "/uav/alerts", "/uav/status"
+
+
+def kept(depth: int) -> QoSProfile:
+    """Reliable, and the last `depth` messages also reach a subscriber that joins late."""
+    return QoSProfile(depth=depth, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+
+def rig_topic(rig: Rig, name: str) -> str:
+    return f"/uav/{rig.name}/{name}"
+
+
+@dataclass
+class Health:
+    """What a node adds to its diagnostics."""
+
+    dropped: int = 0
+    problems: list[str] = field(default_factory=list)
+    details: dict[str, object] = field(default_factory=dict)
+
+
+class SiteNode(Node):  # type: ignore[misc]
+    """In a replay the player sets the time, and each message is answered with a receipt."""
+
+    def __init__(self, name: str, stop: threading.Event) -> None:
+        super().__init__(name)
+        logging.basicConfig(level=logging.INFO, handlers=[_RosLog(self)], force=True)
+        self.stop = stop
+        defaults = LaunchOptions().model_dump()
+        self.options = LaunchOptions.parse(
+            {key: self._parameter(key, defaults[key]) for key in defaults}
+        )
+        self.site = self.options.load_site()
+        self.replaying = bool(self.options.bag)
+        self.meter = Meter()
+        self.spinner = SingleThreadedExecutor()
+        self.spinner.add_node(self)
+        self.reads: list[str] = []
+        self.sent: list[str] = []
+        self.bag_time = 0
+        self._steady = Clock(clock_type=ClockType.STEADY_TIME)
+        self._receipts = self.replaying and self.create_publisher(
+            msg.ReplayReceipt, RECEIPTS, kept(100)
+        )
+        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self.every(1.0, self._report)
+
+    @property
+    def first_id(self) -> int:
+        """Live identities start from the time in microseconds, so a restart reuses none."""
+        return 1 if self.replaying else time.time_ns() // 1000
+
+    def now(self) -> int:
+        return self.bag_time if self.replaying else int(self.get_clock().now().nanoseconds)
+
+    def own_rig(self) -> Rig:
+        names = [rig.name for rig in self.site.rigs]
+        name = self._parameter("rig", names[0] if names else "")
+        if name not in names:
+            raise InputError(f"the site has no rig {name!r}: set `rig` to one of {names}")
+        return self.site.rig(name)
+
+    def health(self) -> Health:
+        return Health()
+
+    def run(self) -> None:
+        self._send_receipt("", self.reads)
+        while not self.stop.is_set():
+            self.spinner.spin_once(0.1)
+
+    def close(self) -> None:
+        """Flush whatever is pending."""
+
+    def every(self, seconds: float, call: Callable[[], None]) -> None:
+        self.create_timer(seconds, call, clock=self._steady)
+
+    def keep_time(
+        self, advance: Callable[[], None], finish: Callable[[], None], period: float
+    ) -> None:
+        """Call `advance` as time passes, and `finish` at the end of a bag."""
+
+        def step(message: Any) -> None:
+            self.bag_time = stamp_of(message.header)
+            (finish if message.last else advance)()
+
+        if self.replaying:
+            topic = f"{self.get_fully_qualified_name()}/step"
+            self.reads.append(topic)
+            self.create_subscription(msg.ReplayStep, topic, self.answering(topic, step), kept(10))
+        else:
+            self.every(period, advance)
+
+    def sender(
+        self, kind: type, topic: str, qos: QoSProfile | None = None
+    ) -> Callable[[Any], None]:
+        publisher = self.create_publisher(message_type(kind), topic, qos or self._qos())
+
+        def send(data: Any) -> None:
+            publisher.publish(to_message(data))
+            if self.replaying:
+                self.sent.append(topic)
+
+        return send
+
+    def receive(self, kind: type, topic: str, take: Callable[[Any], None]) -> None:
+        self.reads.append(topic)
+        handler = self.answering(topic, lambda message: take(from_message(kind, message)))
+        self.create_subscription(message_type(kind), topic, handler, self._qos())
+
+    def answering(self, topic: str, handle: Callable[[Any], None]) -> Callable[[Any], None]:
+        def answer(message: Any) -> None:
+            handle(message)
+            self._send_receipt(topic, self.sent)
+            self.sent.clear()
+
+        return answer if self.replaying else handle
+
+    def _qos(self) -> QoSProfile:
+        return kept(1000) if self.replaying else QoSProfile(depth=30)
+
+    def _send_receipt(self, handled: str, topics: Iterable[str]) -> None:
+        if self._receipts:
+            node = self.get_fully_qualified_name()
+            self._receipts.publish(
+                msg.ReplayReceipt(node=node, handled=handled, topics=list(topics))
+            )
+
+    def _parameter(self, name: str, default: object) -> Any:
+        """Any type is taken, so that `5` serves for `5.0`."""
+        loose = ParameterDescriptor(dynamic_typing=True, read_only=True)
+        return self.declare_parameter(name, default, loose).value
+
+    def _report(self) -> None:
+        status = self.meter.status(self.get_fully_qualified_name(), **vars(self.health()))
+        self._diagnostics.publish(DiagnosticArray(header=header(self.now()), status=[status]))
+
+
+class _RosLog(logging.Handler):
+    """Passes the stages' log records on to ROS."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__()
+        self._logger = node.get_logger()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            self._logger.warning(record.getMessage())
+        else:
+            self._logger.info(record.getMessage())

@@ -1,0 +1,84 @@
+"""Pictures in, `/uav/<rig>/detections` out."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import cast
+
+from uav_perception.datatypes import Detections, Frame, Pair
+from uav_perception.imaging.pairing import Pairer
+from uav_perception.nodes.base import Health, SiteNode, rig_topic
+from uav_perception.nodes.feed_input import FeedInput
+from uav_perception.pipeline import Input, build_detector
+from uav_perception.recordings.messages import feeds_of
+
+
+class DetectorNode(SiteNode):
+    """Live, a worker thread takes the newest pair; those it never reached count as dropped."""
+
+    def __init__(self, name: str, stop: threading.Event) -> None:
+        super().__init__(name, stop)
+        rig = self.own_rig()
+        self._pairer = Pairer(rig.cameras)
+        self._detector = build_detector(self.site, rig)
+        self._send = self.sender(Detections, rig_topic(rig, "detections"))
+        self._newest: tuple[Pair, float] | None = None
+        self._waiting = threading.Condition()
+        self._broken = 0
+        feeds = [feed for feed in feeds_of(self.site) if feed.sensor == rig.name]
+        self._inputs = [FeedInput(self, feed, self._take) for feed in feeds]
+        self.keep_time(
+            lambda: self._offer(self._pairer.advance(self.now())),
+            lambda: self._offer(self._pairer.flush()),
+            period=0.1,
+        )
+
+    def run(self) -> None:
+        with ThreadPoolExecutor(1) as pool:
+            worker = pool.submit(self._work)
+            worker.add_done_callback(lambda _: self.stop.set())
+            try:
+                super().run()
+            finally:
+                self.stop.set()
+            worker.result()
+
+    def health(self) -> Health:
+        faults, skews = self._detector.faults, self._pairer.clock.skews()
+        broken, before = faults.counts.total(), self._broken
+        self._broken = broken
+        problems = [problem for feed in self._inputs for problem in feed.problems()]
+        problems += faults.causes.values() if broken > before else []
+        details = {
+            "backend": self._detector.finder.name,
+            "broken": broken,
+            "late": self._pairer.late,
+            **{f"{band}_skew_s": f"{skew:.3f}" for band, skew in skews.items()},
+        }
+        return Health(broken + self._pairer.late, problems, details)
+
+    def _take(self, frame: Input) -> None:
+        self._offer(self._pairer.add(cast("Frame", frame), self.now()))
+
+    def _offer(self, pairs: list[Pair]) -> None:
+        for pair in pairs:
+            if self.replaying:
+                self._detect(pair, time.monotonic())
+                continue
+            with self._waiting:
+                self.meter.dropped += self._newest is not None
+                self._newest = pair, time.monotonic()
+                self._waiting.notify()
+
+    def _work(self) -> None:
+        while not self.stop.is_set():
+            with self._waiting:
+                self._waiting.wait_for(lambda: self._newest, 0.1)
+                newest, self._newest = self._newest, None
+            if newest:
+                self._detect(*newest)
+
+    def _detect(self, pair: Pair, arrived: float) -> None:
+        if detections := self._detector.step(pair):
+            self._send(detections)
+            self.meter.count(arrived)

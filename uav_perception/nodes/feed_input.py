@@ -1,0 +1,89 @@
+"""A subscription to one sensor that adapts to whoever publishes it."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from sensor_msgs.msg import CompressedImage, Image
+
+from uav_perception import msg
+from uav_perception.nodes.base import SiteNode, kept
+from uav_perception.pipeline import Input
+from uav_perception.recordings import messages
+from uav_perception.recordings.messages import Feed
+
+MESSAGE_TYPES = {
+    messages.IMAGE: Image,
+    messages.COMPRESSED_IMAGE: CompressedImage,
+    messages.RADAR: msg.RadarReport,
+    messages.ACOUSTIC: msg.AcousticReport,
+}
+_DEPTH = 10
+_SILENT_AFTER = 1.5
+_LOG_AFTER = 10.0
+_log = logging.getLogger(__name__)
+
+
+class FeedInput:
+    """Takes the publisher's message type and reliability, and looks again whenever it is silent."""
+
+    def __init__(self, node: SiteNode, feed: Feed, take: Callable[[Input], None]) -> None:
+        self._node, self._feed, self._take = node, feed, take
+        self._choice: tuple[str, str, bool] | None = None
+        self._subscription = None
+        self._heard = time.monotonic()
+        self._logged = False
+        node.reads += feed.topics
+        node.every(0.25, self._connect)
+        self._connect()
+
+    def problems(self) -> list[str]:
+        silence = time.monotonic() - self._heard
+        if silence < max(_SILENT_AFTER, 2.5 * self._feed.period):
+            return []
+        offers = [
+            f"{p.topic_type}, {p.qos_profile.reliability.name.lower()}" for _, p in self._offers()
+        ]
+        problem = f"{self._feed.topic} is silent, with {len(offers)} publishers"
+        if offers:
+            problem += f" ({'; '.join(offers)}): check that the driver sends {self._feed.types[0]}"
+        else:
+            graph = self._node.get_topic_names_and_types()
+            others = [topic for topic, types in graph if set(types) & set(self._feed.types)]
+            problem += ": start its driver, or correct the site file"
+            problem += f" (topics of its type: {', '.join(others)})" if others else ""
+        if silence > _LOG_AFTER and not self._logged:
+            self._logged = True
+            _log.warning(problem)
+        return [problem]
+
+    def _offers(self) -> list[tuple[str, Any]]:
+        publishers = self._node.get_publishers_info_by_topic
+        return [(topic, offer) for topic in self._feed.topics for offer in publishers(topic)]
+
+    def _connect(self) -> None:
+        if self._choice and (self._node.replaying or time.monotonic() - self._heard < 0.5):
+            return
+        usable = [(topic, p) for topic, p in self._offers() if p.topic_type in self._feed.types]
+        if not usable:
+            return
+        topic, kind = usable[0][0], usable[0][1].topic_type
+        policies = {p.qos_profile.reliability for own, p in usable if own == topic}
+        reliable = policies == {ReliabilityPolicy.RELIABLE}
+        if self._choice == (topic, kind, reliable):
+            return
+        if self._subscription:
+            self._node.destroy_subscription(self._subscription)
+        policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
+        qos = kept(_DEPTH) if self._node.replaying else QoSProfile(depth=_DEPTH, reliability=policy)
+        handler = self._node.answering(topic, self._receive)
+        self._subscription = self._node.create_subscription(
+            MESSAGE_TYPES[kind], topic, handler, qos
+        )
+        self._choice = (topic, kind, reliable)
+
+    def _receive(self, message: Any) -> None:
+        self._heard, self._logged = time.monotonic(), False
+        self._take(self._feed.read(message))

@@ -1,0 +1,82 @@
+"""Camera tracks, radar and sound in; `/uav/tracks`, `/uav/alerts` and `/uav/status` out."""
+
+import logging
+import threading
+import time
+from typing import Any
+
+from uav_perception.datatypes import SECOND, Alert, FusedTracks, SiteStatus, Tracks
+from uav_perception.nodes.base import (
+    ALERTS,
+    FUSED_TRACKS,
+    STATUS,
+    Health,
+    SiteNode,
+    kept,
+    rig_topic,
+)
+from uav_perception.nodes.feed_input import FeedInput
+from uav_perception.outputs.result_files import describe_alert
+from uav_perception.pipeline import FUSION_PERIOD, Fusion, Result
+from uav_perception.recordings.messages import feeds_of
+
+_LAST_WORDS = 0.3  # seconds for the closing alerts to be delivered
+_log = logging.getLogger(__name__)
+
+
+class FusionNode(SiteNode):
+    def __init__(self, name: str, stop: threading.Event) -> None:
+        super().__init__(name, stop)
+        exercise = self.replaying or self.options.sim
+        self._fusion = Fusion(self.site, exercise=exercise, first_id=self.first_id)
+        self._senders = {
+            FusedTracks: self.sender(FusedTracks, FUSED_TRACKS),
+            Alert: self.sender(Alert, ALERTS, kept(1000)),
+            SiteStatus: self.sender(SiteStatus, STATUS, None if self.replaying else kept(1)),
+        }
+        self._state = ""
+        for rig in self.site.rigs:
+            self.receive(Tracks, rig_topic(rig, "tracks"), self._take)
+        feeds = [feed for feed in feeds_of(self.site) if feed.kind in {"radar", "acoustic"}]
+        self._inputs = [FeedInput(self, feed, self._take) for feed in feeds]
+        self.keep_time(self._advance, self._finish, period=FUSION_PERIOD / SECOND / 2)
+        if self.site.example and not exercise:
+            _log.warning("UNCONFIGURED: this is the example site; describe yours and pass site:=")
+
+    def health(self) -> Health:
+        intake = self._fusion.intake
+        problems = [problem for feed in self._inputs for problem in feed.problems()]
+        problems += [f"no usable data from {part}" for part in intake.silences(self.now())]
+        details: dict[str, object] = {
+            f"{n}_skew_s": f"{s:.3f}" for n, s in intake.clock.skews().items()
+        }
+        details |= {f"{name}_last_fault": cause for name, cause in intake.faults.causes.items()}
+        return Health(intake.faults.counts.total(), problems, details)
+
+    def close(self) -> None:
+        self._finish()
+        time.sleep(_LAST_WORDS)
+
+    def _take(self, report: Any) -> None:
+        self._fusion.intake.add(report, self.now())
+
+    def _advance(self) -> None:
+        started = time.monotonic()
+        if results := self._fusion.advance(self.now()):
+            self._publish(results)
+            self.meter.count(started)
+
+    def _finish(self) -> None:
+        self._publish(self._fusion.close())
+
+    def _publish(self, results: list[Result]) -> None:
+        for result in results:
+            self._senders[type(result)](result)
+            if isinstance(result, Alert):
+                _log.log(
+                    logging.WARNING if result.level == "alarm" else logging.INFO,
+                    describe_alert(result),
+                )
+            elif isinstance(result, SiteStatus) and result.state != self._state:
+                self._state, silent = result.state, ", ".join(result.silent_sensors)
+                _log.info("status: %s%s", result.state, silent and f" (silent: {silent})")

@@ -1,0 +1,39 @@
+"""Writes the nodes' results as the files that `uav-perception run` writes, with the video."""
+
+import threading
+import time
+from pathlib import Path
+
+from uav_perception.datatypes import BANDS, Alert, Detections, FusedTracks, SiteStatus, Tracks
+from uav_perception.nodes.base import ALERTS, FUSED_TRACKS, STATUS, SiteNode, rig_topic
+from uav_perception.nodes.feed_input import FeedInput
+from uav_perception.outputs.run_record import RunRecord
+from uav_perception.recordings.messages import feeds_of
+
+_LINGER = 0.6  # seconds, to hear the alerts that the fusion node ends as it stops
+
+
+class RecorderNode(SiteNode):
+    def __init__(self, name: str, stop: threading.Event) -> None:
+        super().__init__(name, stop)
+        self._record = RunRecord(Path(self.options.out), self.site, fused=True, video=True)
+        for feed in feeds_of(self.site):
+            if feed.kind in BANDS:
+                FeedInput(self, feed, self._record.add)
+        for rig in self.site.rigs:
+            self.receive(Detections, rig_topic(rig, "detections"), self._add)
+            self.receive(Tracks, rig_topic(rig, "tracks"), self._add)
+        self.receive(FusedTracks, FUSED_TRACKS, self._add)
+        self.receive(Alert, ALERTS, self._add)
+        self.receive(SiteStatus, STATUS, self._add)
+
+    def close(self) -> None:
+        with self._record:
+            end = time.monotonic() + _LINGER
+            while time.monotonic() < end:
+                self.spinner.spin_once(0.05)
+
+    def _add(self, result: object) -> None:
+        arrived = time.monotonic()
+        self._record.add(result)
+        self.meter.count(arrived)

@@ -1,0 +1,37 @@
+"""Publishes the simulated airport on the site's sensor topics, in real time."""
+
+import math
+import threading
+import time
+
+from uav_perception.datatypes import SECOND
+from uav_perception.nodes.base import SiteNode
+from uav_perception.nodes.feed_input import MESSAGE_TYPES
+from uav_perception.recordings.messages import feed_for, feeds_of, serialise, to_message
+from uav_perception.simulation.airport import Airport
+
+
+class SimulatorNode(SiteNode):
+    def __init__(self, name: str, stop: threading.Event) -> None:
+        super().__init__(name, stop)
+        self._airport = Airport(self.site, self.options.seed)
+        self._outlets = {
+            feed: self.create_publisher(MESSAGE_TYPES[feed.types[0]], feed.topic, 5)
+            for feed in feeds_of(self.site)
+        }
+
+    def run(self) -> None:
+        """The scene starts once every sensor has a listener."""
+        while not all(outlet.get_subscription_count() for outlet in self._outlets.values()):
+            if self.stop.wait(0.05):
+                return
+        feeds, start = list(self._outlets), self.now() + SECOND // 2
+        for stamp, item in self._airport.inputs(start, self.options.seconds or math.inf):
+            data = serialise(to_message(item, compress=False))
+            if stamp - self.now() > SECOND // 100:
+                self.spinner.spin_once(0)
+            if self.stop.wait(max(stamp - self.now(), 0) / SECOND):
+                return
+            due = time.monotonic() - (self.now() - stamp) / SECOND
+            self._outlets[feed_for(feeds, item)].publish(data)
+            self.meter.count(due)

@@ -1,0 +1,33 @@
+"""`/uav/<rig>/detections` in, `/uav/<rig>/tracks` out."""
+
+import threading
+import time
+
+from uav_perception.datatypes import Detections, Tracks
+from uav_perception.nodes.base import Health, SiteNode, rig_topic
+from uav_perception.pipeline import NamedTracker
+
+
+class TrackerNode(SiteNode):
+    """Its drops are the frames that never reached it, for whatever reason."""
+
+    def __init__(self, name: str, stop: threading.Event) -> None:
+        super().__init__(name, stop)
+        rig = self.own_rig()
+        self._tracker = NamedTracker(self.site, first_id=self.first_id)
+        self._send = self.sender(Tracks, rig_topic(rig, "tracks"))
+        self._frame: int | None = None
+        self._busy = False
+        self.receive(Detections, rig_topic(rig, "detections"), self._track)
+
+    def health(self) -> Health:
+        busy, self._busy = self._busy, False
+        return Health(problems=[] if busy else ["no detections arrive: see the detector"])
+
+    def _track(self, detections: Detections) -> None:
+        arrived = time.monotonic()
+        if self._frame is not None:
+            self.meter.dropped += max(detections.view.frame - self._frame - 1, 0)
+        self._frame, self._busy = detections.view.frame, True
+        self._send(self._tracker.step(detections))
+        self.meter.count(arrived)

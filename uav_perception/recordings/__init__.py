@@ -1,0 +1,1 @@
+"""Videos, frame folders, bags and the messages in them."""

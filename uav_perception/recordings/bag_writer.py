@@ -1,0 +1,49 @@
+"""Writes sensor inputs as an MCAP bag that carries its site file."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rosbags.rosbag2 import StoragePlugin, Writer
+
+from uav_perception.datatypes import AcousticReport, Frame, RadarReport
+from uav_perception.recordings.bag_reader import SITE_TOPIC
+from uav_perception.recordings.messages import (
+    TEXT,
+    feed_for,
+    feeds_of,
+    serialise,
+    to_message,
+    typestore,
+)
+from uav_perception.sitefile.schema import Site
+
+if TYPE_CHECKING:
+    from rosbags.interfaces import Connection
+
+
+def write_bag(
+    path: Path, site: Site, inputs: Iterable[tuple[int, Frame | RadarReport | AcousticReport]]
+) -> None:
+    """Pictures are stored as JPEG, on each camera's `/compressed` topic."""
+    feeds, store = feeds_of(site), typestore()
+    text: Any = store.types[TEXT]
+
+    def messages() -> Iterator[tuple[int, str, Any]]:
+        for count, (time, item) in enumerate(inputs):
+            if count == 0:
+                yield time, SITE_TOPIC, text(site.model_dump_json(exclude={"inference"}))
+            yield time, feed_for(feeds, item).topics[-1], to_message(item, compress=True)
+
+    connections: dict[str, Connection] = {}
+    writer = Writer(path, version=8, storage_plugin=StoragePlugin.MCAP)
+    writer.open()
+    try:
+        for time, topic, message in messages():
+            if topic not in connections:
+                connections[topic] = writer.add_connection(
+                    topic, message.__msgtype__, typestore=store
+                )
+            writer.write(connections[topic], time, serialise(message))
+    finally:
+        writer.close()  # an interrupted bag is still a whole one

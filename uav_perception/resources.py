@@ -1,0 +1,11 @@
+"""Files that ship inside the package."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent
+
+EXAMPLE_SITE = _PACKAGE / "share" / "config" / "airport.yaml"
+DDS_PROFILE = _PACKAGE / "share" / "config" / "fastdds.xml"
+MESSAGE_DEFINITIONS = _PACKAGE / "share" / "msg"
+DEFAULT_MODEL = _PACKAGE / "weights" / "model.onnx"
+CHECK_PICTURE = _PACKAGE / "weights" / "check.png"

@@ -1,0 +1,1 @@
+"""A seeded airport and its sensors."""

@@ -1,0 +1,66 @@
+"""A rig's two cameras, looking at the simulated traffic."""
+
+import math
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from uav_perception.datatypes import Band, Pixels
+from uav_perception.fusion.geometry import camera_axes, focal_length
+from uav_perception.simulation.backdrop import backdrop
+from uav_perception.simulation.sprites import paint, render
+from uav_perception.simulation.traffic import Flight
+from uav_perception.sitefile.schema import Rig
+
+SIZES: dict[Band, tuple[int, int]] = {"rgb": (640, 512), "ir": (320, 256)}
+_NOISY_COPIES = 7
+_NOISE = 1.2
+_VISIBILITY = 5000.0  # metres in which haze takes all but 1/e of the contrast
+_LIVERY = {"drone": (45, 42, 40), "bird": (80, 80, 85), "airplane": (95, 85, 80)}
+_DARK_LIVERY = (50, 45, 70)
+
+
+class SimulatedRig:
+    """The backdrop and its noise are drawn once, so a frame costs little more than its targets."""
+
+    def __init__(self, rig: Rig, rng: Generator) -> None:
+        self._axes = camera_axes(rig.heading or 0, rig.tilt)
+        self._origin = np.array(rig.position)
+        self._focal = {
+            band: focal_length(SIZES[band][0], camera.fov or 0)
+            for band, camera in rig.cameras.items()
+        }
+        self._blanks: dict[Band, list[Pixels]] = {}
+        band, (width, height) = next(iter(rig.cameras)), SIZES["rgb"]
+        focal = self._focal[band] * width / SIZES[band][0]
+        horizon = round(height / 2 + focal * math.tan(math.radians(rig.tilt)))
+        scenery = backdrop(rng, width, height, min(max(horizon, 100), height + 100))
+        for band in rig.cameras:
+            clean = cv2.resize(scenery[band], SIZES[band], interpolation=cv2.INTER_AREA)
+            noises = (rng.standard_normal(clean.shape, np.float32) for _ in range(_NOISY_COPIES))
+            self._blanks[band] = [cv2.convertScaleAbs(clean + _NOISE * noise) for noise in noises]
+
+    def picture(self, band: Band, count: int, time: float, flights: list[Flight]) -> Pixels:
+        picture = self._blanks[band][count % _NOISY_COPIES].copy()
+        size, focal = np.array(SIZES[band]), self._focal[band]
+        offsets = [(flight.position(time) - self._origin) @ self._axes for flight in flights]
+        for flight, offset in sorted(zip(flights, offsets, strict=True), key=lambda f: -f[1][0]):
+            if offset[0] < 5 * flight.span:
+                continue
+            centre, span = (
+                size / 2 - focal * offset[1:] / offset[0],
+                focal * flight.span / offset[0],
+            )
+            if (np.abs(centre - size / 2) > size / 2 + span).any():
+                continue
+            sprite = render(
+                flight.shape(time), self._axes.T @ flight.rotation(time), span, centre, 0.6
+            )
+            clarity = math.exp(-offset[0] / _VISIBILITY)
+            if band == "ir":
+                paint(picture, sprite, clarity * np.minimum(1.8 * sprite.heat, 1), 250)
+            else:
+                livery = np.array(_LIVERY.get(flight.label, _DARK_LIVERY), np.float32)
+                paint(picture, sprite, clarity * sprite.cover, livery)
+        return picture

@@ -1,0 +1,106 @@
+"""Who flies where. Each flight is a function of time, so live runs and bags agree."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from uav_perception.datatypes import Floats
+from uav_perception.simulation.shapes import SHAPES, Shape
+from uav_perception.simulation.sprites import attitude
+
+ROUND = 60.0
+"""Seconds. Each round has one drone intrusion, some gulls, an airplane and a helicopter."""
+
+_STEP = 0.05
+_GRAVITY = 9.81
+
+
+@dataclass(frozen=True)
+class Flight:
+    """`path` gives east, north and up for seconds since `start`. `span` is in metres."""
+
+    id: int
+    label: str
+    shape: Shape
+    span: float
+    start: float
+    duration: float
+    path: Callable[[float], Floats]
+
+    def position(self, time: float) -> Floats:
+        return self.path(time - self.start)
+
+    def velocity(self, time: float) -> Floats:
+        return (self.position(time + _STEP) - self.position(time - _STEP)) / (2 * _STEP)
+
+    def rotation(self, time: float) -> Floats:
+        """A multirotor leans into its motion; everything else points along it and banks."""
+        velocity = self.velocity(time)
+        if self.label == "drone":
+            return attitude(self.id, 0) @ attitude(0, -0.02 * velocity[0], -0.02 * velocity[1])
+        change = (self.velocity(time + _STEP) - velocity) / _STEP
+        yaw = math.atan2(velocity[1], velocity[0])
+        sideways = change[1] * math.cos(yaw) - change[0] * math.sin(yaw)
+        climb = math.atan2(velocity[2], math.hypot(velocity[0], velocity[1]))
+        return attitude(yaw, climb, -math.atan2(sideways, _GRAVITY))
+
+
+def flights_of_round(seed: int, number: int) -> list[Flight]:
+    """The traffic north of the site's origin, where the example site looks."""
+    rng = np.random.default_rng([seed, number])
+    gulls = [
+        ("bird", rng.uniform(1.0, 1.4), rng.uniform(0, 12) + 11 * index, 16, _gull(rng))
+        for index in range(4)
+    ]
+    plans = [
+        ("drone", rng.uniform(0.8, 1.0), rng.uniform(1, 3), 54, _intrusion(rng)),
+        *gulls,
+        ("airplane", rng.uniform(28, 36), rng.uniform(0, 10), 22, _crossing(rng, 1500, 65, 22)),
+        ("helicopter", rng.uniform(10, 13), rng.uniform(22, 35), 22, _crossing(rng, 750, 32, 22)),
+    ]
+    return [
+        Flight(100 * number + place, label, SHAPES[label](rng), span, number * ROUND + start, *rest)
+        for place, (label, span, start, *rest) in enumerate(plans, 1)
+    ]
+
+
+def _intrusion(rng: Generator) -> Callable[[float], Floats]:
+    """In from the north, a hover, a dash across the runway, another hover, and away."""
+    side = rng.choice([-1, 1])
+    times = (0, 14, 18, 24, 29, 36, 54)
+    stops = [(18, 215, 34), (8, 100, 22), (-7, 85, 19), (5, 110, 27), (-25, 290, 45)]
+    stops = (np.array(stops) + rng.uniform(-1, 1, (5, 3)) * (3, 8, 2)) * (side, 1, 1)
+    waypoints, phases = stops[[0, 1, 1, 2, 2, 3, 4]], rng.uniform(0, math.tau, 3)
+
+    def path(time: float) -> Floats:
+        progress = float(np.interp(time, times, range(len(times))))
+        leg = min(int(progress), len(times) - 2)
+        eased = (1 - math.cos(math.pi * (progress - leg))) / 2
+        gusts = 0.15 * np.sin(phases + time * np.array([1.1, 0.7, 1.7]))
+        return np.asarray(waypoints[leg] + eased * (waypoints[leg + 1] - waypoints[leg]) + gusts)
+
+    return path
+
+
+def _gull(rng: Generator) -> Callable[[float], Floats]:
+    north, speed = rng.uniform(90, 170), rng.choice([-1, 1]) * rng.uniform(7, 10)
+    up, drift, phase = (
+        8 + north * rng.uniform(0.07, 0.2),
+        rng.uniform(-3, 3),
+        rng.uniform(0, math.tau),
+    )
+
+    def path(time: float) -> Floats:
+        weave = math.sin(0.6 * time + phase)
+        return np.array([speed * (time - 8), north + drift * (time - 8) + 6 * weave, up + weave])
+
+    return path
+
+
+def _crossing(rng: Generator, north: float, speed: float, span: float) -> Callable[[float], Floats]:
+    middle = north * np.array([0, rng.uniform(0.9, 1.2), rng.uniform(0.12, 0.2)])
+    velocity = speed * np.array([rng.choice([-1, 1]), rng.uniform(-0.2, 0.2), -0.04])
+    return lambda time: middle + velocity * (time - span / 2)

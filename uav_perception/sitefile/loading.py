@@ -1,0 +1,93 @@
+"""Reading a site file, with errors that name the key and the fix."""
+
+import difflib
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML, YAMLError
+
+from uav_perception.errors import InputError
+from uav_perception.sitefile.schema import Section, Site
+
+MAX_BYTES = 1_000_000
+_PATTERN_ADVICE = {
+    "name": "use letters, digits and single underscores, starting with a letter",
+    "topic": "write a ROS topic such as /tower/rgb/image_raw",
+}
+
+
+def load_site(path: Path) -> Site:
+    """A relative `inference.model` is taken from the site file's folder."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file: give a site file such as config/airport.yaml")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over 1 MB: give a site file such as config/airport.yaml")
+    site = parse_site(path.read_bytes(), str(path))
+    return with_model(
+        site, site.inference.model and path.parent / site.inference.model.expanduser()
+    )
+
+
+def parse_site(text: bytes | str, source: str) -> Site:
+    try:
+        content = YAML(typ="safe", pure=True).load(text)
+    except (YAMLError, RecursionError, ValueError, TypeError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"{source}, line {mark.line + 1}" if mark else source
+        problem = str(getattr(error, "problem", None) or error).splitlines()[0][:120]
+        raise InputError(
+            f"{where}: {problem}: write YAML, indented with spaces and saved as UTF-8"
+        ) from None
+    if not isinstance(content, dict):
+        raise InputError(f"{source} holds no site: start from a copy of config/airport.yaml")
+    return build_site(content, source)
+
+
+def build_site(content: dict[str, Any], source: str) -> Site:
+    """A section left with nothing under it counts as absent."""
+    known = Site.model_fields
+    content = {
+        key: value for key, value in content.items() if value is not None or key not in known
+    }
+    try:
+        return Site.model_validate(content)
+    except ValidationError as error:
+        # A misspelt key also shows as a missing one; the misspelling is the cause.
+        first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+        raise InputError(f"{source}: {_explain(first)}") from None
+
+
+def with_model(site: Site, model: Path | None) -> Site:
+    if model is None:
+        return site
+    if not model.is_file():
+        raise InputError(f"the model {model} is not a file: give a model.onnx that `train` wrote")
+    inference = site.inference.model_copy(update={"model": model.absolute()})
+    return site.model_copy(update={"inference": inference})
+
+
+def _explain(error: ErrorDetails) -> str:
+    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in error["loc"])
+    path = " ".join(path.removeprefix(".").split())
+    key = str(error["loc"][-1]) if error["loc"] else ""
+    if error["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(key, _keys(Section) - {key}, 1)
+        advice = f"did you mean `{close[0]}`?" if close else "see config/airport.yaml for its place"
+        return f"unknown key `{path}`: {advice}"
+    if error["type"] == "missing":
+        return f"`{path}` is missing: add it, as in config/airport.yaml"
+    advice = error["msg"].removeprefix("Value error, ")
+    if error["type"] == "string_pattern_mismatch":
+        advice = _PATTERN_ADVICE[key]
+    elif error["type"] in {"tuple_type", "model_type"}:
+        advice = "expected a list" if error["type"] == "tuple_type" else "expected keys and values"
+        advice += ", as in config/airport.yaml"
+    if isinstance(error["input"], str | int | float):
+        return f"`{path}` is {error['input']!r:.60}: {advice}"
+    return f"`{path}`: {advice}" if path else advice
+
+
+def _keys(section: type[Section]) -> set[str]:
+    return set(section.model_fields).union(*map(_keys, section.__subclasses__()))

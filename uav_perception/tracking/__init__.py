@@ -1,0 +1,1 @@
+"""Association and the track life cycle."""

@@ -1,0 +1,1 @@
+"""Data sets, losses and export for the shipped weights."""
