@@ -23,7 +23,10 @@ rigs:
     # Where a thermal pixel (x, y) lies in the RGB picture: (a*x + b*y + c, d*x + e*y + f).
     # Leave it out and it is learnt from targets that both cameras see.
     ir_to_rgb: [2, 0, 0, 0, 2, 0]
-    # Leave out position, heading and fov together, and the whole picture is one zone.
+    # On a pan-tilt mount, name its JointState topic and joints. Pan is to the left and tilt
+    # upward, in radians from the heading and tilt below; zoom, if any, is a magnification.
+    # mount: {topic: /tower/joint_states, pan: pan, tilt: tilt, zoom: zoom}
+    # Leave out position and heading, and the whole picture is one zone.
     position: [0, 0, 8]
     heading: 0
     tilt: 5.5                       # degrees above the horizon; default 0

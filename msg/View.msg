@@ -7,3 +7,4 @@ uint64 frame     # counts the rig's frames from 1; a gap is a dropped frame
 uint32 width     # px
 uint32 height    # px
 string[] bands   # the cameras that contributed to this frame: "rgb", "ir" or both
+float64[3] pose  # the mount's pan (rad, left), tilt (rad, up) and zoom (times); NaN if unknown

@@ -6,7 +6,7 @@ east, north, up in metres. Azimuth turns anticlockwise from east (REP-103), in r
 for "not known". `msg/` gives each field's unit.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal
 
@@ -24,8 +24,11 @@ BANDS: tuple[Band, ...] = ("rgb", "ir")
 LABELS = ("drone", "bird", "airplane", "helicopter")
 DRONE = LABELS.index("drone")
 UNKNOWN = "unknown"
+SILHOUETTE_SIZE = 32
+FEATURES = 17  # of behaviour, for each look at a target
 NO_EVIDENCE: Floats = np.full(len(LABELS), 1 / len(LABELS))
-NO_EVIDENCE.flags.writeable = False
+NO_POSE: Floats = np.full(3, np.nan)
+NO_EVIDENCE.flags.writeable = NO_POSE.flags.writeable = False
 
 
 def likeliest(probabilities: Floats) -> str:
@@ -38,6 +41,7 @@ class TrackState(IntEnum):
     TENTATIVE = 0
     CONFIRMED = 1
     COASTING = 2
+    CLUTTER = 3
 
 
 @dataclass(frozen=True)
@@ -51,12 +55,22 @@ class Frame:
 
 
 @dataclass(frozen=True)
+class MountPose:
+    """Pan (left) and tilt (up) in radians, and zoom as a magnification."""
+
+    rig: str
+    stamp: int
+    pose: Floats
+
+
+@dataclass(frozen=True)
 class Pair:
     """The pictures of one instant, by band. `number` counts a rig's pairs from 1."""
 
     number: int
     stamp: int
     pictures: dict[Band, Any]
+    pose: Floats = field(default_factory=lambda: NO_POSE)
 
 
 @dataclass(frozen=True)
@@ -69,14 +83,19 @@ class View:
     width: int
     height: int
     bands: tuple[Band, ...]
+    pose: Floats = field(default_factory=lambda: NO_POSE)
 
 
 @dataclass(frozen=True)
 class Crop:
-    """A grey square around a target, resampled from `side` pixels of the camera that saw it."""
+    """A grey square around a target, resampled from `side` pixels of the camera that saw it.
+
+    `box` is where the square lies in the view.
+    """
 
     band: Band
     side: float
+    box: Floats
     pixels: Pixels
 
 
@@ -103,9 +122,11 @@ class Track:
 
     id: int
     state: TrackState
+    shown: bool
     box: Floats
     velocity: Floats
     covariance: Floats
+    path: Floats
     score: float
     detection: int
     class_probabilities: Floats
@@ -147,6 +168,7 @@ class AcousticReport:
     azimuth: float = np.nan
 
 
+Input = Frame | MountPose | RadarReport | AcousticReport
 Report = Tracks | RadarReport | AcousticReport
 
 

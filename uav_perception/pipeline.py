@@ -1,6 +1,9 @@
 """A site in, wired stages out. The nodes and the command line both build their stages here."""
 
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from uav_perception.airspace.alerter import Alerter
@@ -8,34 +11,40 @@ from uav_perception.airspace.zones import Airspace
 from uav_perception.clocks import JUMP
 from uav_perception.datatypes import (
     SECOND,
-    AcousticReport,
     Alert,
+    Band,
     Detections,
     Frame,
     FusedTracks,
+    Input,
     Mode,
+    MountPose,
     Pair,
-    RadarReport,
+    Report,
     SiteStatus,
     Tracks,
 )
-from uav_perception.detection.detector import Detector
+from uav_perception.detection.detector import Detector, Found
 from uav_perception.fusion.fuser import Fuser
 from uav_perception.fusion.intake import Intake
 from uav_perception.fusion.sensors.acoustic import AcousticSensor
 from uav_perception.fusion.sensors.camera import CameraSensor
 from uav_perception.fusion.sensors.radar import RadarSensor
 from uav_perception.imaging.pairing import Pairer
+from uav_perception.inference.backend import Backend
 from uav_perception.inference.selection import open_cpu, open_finder
 from uav_perception.naming.namer import Namer
 from uav_perception.resources import DEFAULT_MODEL
 from uav_perception.sitefile.schema import Rig, Site
+from uav_perception.tracking.rig_tracker import RigTracker
 from uav_perception.tracking.tracker import Tracker
 
-Input = Frame | RadarReport | AcousticReport
 Result = Detections | Tracks | FusedTracks | Alert | SiteStatus
 
+_Step = Callable[[], list[Result]]
+
 FUSION_PERIOD = SECOND // 10
+_LOOKAHEAD = 12
 
 
 def _model(site: Site) -> Path:
@@ -46,14 +55,19 @@ def build_detector(site: Site, rig: Rig) -> Detector:
     return Detector(rig, open_finder(_model(site), site.inference.backend, site.inference.threads))
 
 
+def open_namer(site: Site) -> Backend:
+    """The namer that lies beside the site's model, or else the shipped one."""
+    own = _model(site).with_name("namer.onnx")
+    path = own if own.exists() else DEFAULT_MODEL.with_name("namer.onnx")
+    return open_cpu(path, "namer", site.inference.backend, threads=1)
+
+
 class NamedTracker:
     """The tracker, then the namer."""
 
     def __init__(self, site: Site, *, first_id: int = 1) -> None:
-        own = _model(site).with_name("namer.onnx")
-        path = own if own.exists() else DEFAULT_MODEL.with_name("namer.onnx")
-        self.tracker = Tracker(first_id=first_id)
-        self.namer = Namer(open_cpu(path, "namer", site.inference.backend, threads=1))
+        self.tracker = RigTracker(Tracker(first_id=first_id))
+        self.namer = Namer(open_namer(site))
 
     def step(self, detections: Detections) -> Tracks:
         return self.namer.step(self.tracker.step(detections), detections)
@@ -108,39 +122,57 @@ class Pipeline:
         self.trackers = {rig.name: NamedTracker(site) for rig in site.rigs}
         self.fusion = Fusion(site, exercise=True)
 
-    def run(self, inputs: Iterable[tuple[int, Input]]) -> Iterator[Result]:
-        """Results for inputs that are given with their times of arrival, in that order."""
+    def run(self, inputs: Iterable[tuple[int, Input]], *, overlap: bool = True) -> Iterator[Result]:
+        """Results for inputs that are given with their times of arrival, in that order.
+
+        With `overlap`, a second thread searches the next few pairs meanwhile. The results are the
+        same, since neither pairing nor searching depends on anything downstream.
+        """
+        with ThreadPoolExecutor(1) as searcher:
+            backlog: deque[_Step] = deque()
+            for step in self._steps(inputs, searcher if overlap else None):
+                backlog.append(step)
+                if len(backlog) > _LOOKAHEAD * overlap:
+                    yield from backlog.popleft()()
+            for step in backlog:
+                yield from step()
+
+    def dropped(self) -> list[str]:
+        """For each sensor that had unusable input: how much, and the last cause."""
+        tallies = [self.fusion.intake.faults, *(stage.faults for stage in self.detectors.values())]
+        return [line for faults in tallies for line in faults.summary()]
+
+    def _steps(self, inputs: Iterable[tuple[int, Input]], searcher: Executor | None) -> Iterator[_Step]:
+        def follow(rig: str, pairs: list[Pair], now: int) -> Iterator[_Step]:
+            for pair in pairs:
+                search: Callable[[], dict[Band, Found]] = partial(self.detectors[rig].search, pair)
+                yield partial(self._follow, rig, pair, searcher.submit(search).result if searcher else search, now)
+
         now = None
         for arrived, item in inputs:
             if arrived != now:
                 now = arrived
                 for rig, pairer in self.pairers.items():
-                    yield from self._follow(rig, pairer.advance(now), now)
-                yield from self.fusion.advance(now)
-            if isinstance(item, Frame):
-                yield from self._follow(
-                    item.rig, self.pairers[item.rig].add(item, arrived), arrived
-                )
+                    yield from follow(rig, pairer.advance(now), now)
+                yield partial(self.fusion.advance, now)
+            if isinstance(item, Frame | MountPose):
+                yield from follow(item.rig, self.pairers[item.rig].add(item, arrived), arrived)
             else:
-                self.fusion.intake.add(item, arrived)
+                yield partial(self._report, item, arrived)
         if now is not None:
             for rig, pairer in self.pairers.items():
-                yield from self._follow(rig, pairer.flush(), now)
-            yield from self.fusion.close()
+                yield from follow(rig, pairer.flush(), now)
+            yield self.fusion.close
 
-    def dropped(self) -> list[str]:
-        """For each sensor that had unusable input: how much, and the last cause."""
-        tallies = [self.fusion.intake.faults, *(stage.faults for stage in self.detectors.values())]
-        return [
-            f"dropped {count} from {source} ({faults.causes[source]})"
-            for faults in tallies
-            for source, count in faults.counts.items()
-        ]
+    def _follow(
+        self, rig: str, pair: Pair, search: Callable[[], dict[Band, Found]], now: int
+    ) -> list[Result]:
+        detections = self.detectors[rig].combine(pair, search())
+        if detections is None:
+            return []
+        tracks = self.trackers[rig].step(detections)
+        return [detections, tracks, *self._report(tracks, now)]
 
-    def _follow(self, rig: str, pairs: list[Pair], now: int) -> Iterator[Result]:
-        for pair in pairs:
-            if detections := self.detectors[rig].step(pair):
-                tracks = self.trackers[rig].step(detections)
-                self.fusion.intake.add(tracks, now)
-                yield detections
-                yield tracks
+    def _report(self, report: Report, now: int) -> list[Result]:
+        self.fusion.intake.add(report, now)
+        return []

@@ -47,6 +47,11 @@ def _add_sources(parser: argparse.ArgumentParser) -> None:
     add("--site", type=Path, metavar="FILE", help="site file; without one the picture is one zone")
     add("--fps", type=_POSITIVE, metavar="N", help="frame rate; default: the video's, or 30")
     add("--ir-to-rgb", metavar="a,b,c,d,e,f", help="row-major 2x3 map from thermal to RGB pixels")
+    _add_model(parser)
+
+
+def _add_model(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add("--model", type=Path, metavar="M", help="a model.onnx from `train`")
     add(
         "--backend",
@@ -69,6 +74,18 @@ def build_parser() -> argparse.ArgumentParser:
     run.add_argument("--video", action="store_true", help="also write DIR/annotated.mp4")
     run.add_argument("--expect", type=Path, metavar="FILE", help="fail on missing or extra alerts")
 
+    detect = command("detect", "find and name targets in unrelated stills")
+    camera = detect.add_mutually_exclusive_group(required=True)
+    camera.add_argument("--rgb", type=Path, metavar="DIR", help="folder of RGB pictures")
+    camera.add_argument("--ir", type=Path, metavar="DIR", help="folder of thermal pictures")
+    _add_model(detect)
+    detect.add_argument("--out", type=Path, metavar="DIR", required=True, help="folder for results")
+
+    kinds = command("calibrate", "measure a rig from a recording").add_subparsers(dest="kind", required=True)
+    pair = kinds.add_parser("pair", help="find `ir_to_rgb` from a target that both cameras see")
+    _add_sources(pair)
+    pair.add_argument("--rig", metavar="NAME", help="which rig, if the site has several")
+
     launch = command("launch", "start the ROS nodes, as `ros2 launch` would")
     launch.add_argument(
         "arguments",
@@ -87,6 +104,16 @@ def build_parser() -> argparse.ArgumentParser:
     benchmark = command("benchmark", "time each stage, on a recording or the simulated airport")
     _add_sources(benchmark)
     benchmark.add_argument("--json", action="store_true", help="print one JSON line")
+
+    add = command("track", "track the detections in MOTChallenge folders").add_argument
+    add("sequences", type=Path, nargs="+", metavar="SEQUENCE_DIR", help="has det/det.txt")
+    add("--fps", type=_POSITIVE, metavar="N", help="frame rate; default: seqinfo.ini's")
+    add("--out", type=Path, metavar="DIR", required=True, help="gets <name>.txt for each")
+
+    add = command("evaluate", "score tracks by HOTA, MOTA and IDF1").add_argument
+    add("sequences", type=Path, nargs="+", metavar="SEQUENCE_DIR", help="has gt/gt.txt")
+    add("--tracks", type=Path, metavar="DIR", required=True, help="has <name>.txt for each")
+    add("--json", action="store_true", help="print one JSON line")
 
     add = command("train", "train the default finder and namer").add_argument
     add("--model", choices=["default"], default="default", help="architecture")

@@ -8,12 +8,12 @@ from tqdm import tqdm
 
 from uav_perception.cli.progress import progress
 from uav_perception.cli.sources import open_recording
-from uav_perception.datatypes import SECOND, Alert
+from uav_perception.datatypes import SECOND, Alert, Input
 from uav_perception.errors import InputError
 from uav_perception.evaluation.expectations import differences, load_expected
 from uav_perception.outputs.result_files import check_unused, describe_alert
 from uav_perception.outputs.run_record import RunRecord
-from uav_perception.pipeline import Input, Pipeline
+from uav_perception.pipeline import Pipeline
 
 UNEXPECTED_ALERTS = 1
 
@@ -24,6 +24,7 @@ def main(arguments: Namespace) -> int:
     site = recording.site
     check_unused(arguments.out)
     pipeline = Pipeline(site)
+    sys.setswitchinterval(1e-4)  # the searching thread must not wait long for the interpreter
     alerts = []
     unit = "messages" if arguments.bag else "frames"
     fused = bool(arguments.site or arguments.bag)

@@ -29,7 +29,7 @@ def overridden(site: Site, arguments: Namespace) -> Site:
     content = site.model_dump()
     if arguments.backend:
         content["inference"]["backend"] = arguments.backend
-    if arguments.ir_to_rgb:
+    if getattr(arguments, "ir_to_rgb", None):
         numbers = arguments.ir_to_rgb.split(",")
         if len(numbers) != 6 or len(site.rigs) != 1:
             raise InputError("--ir-to-rgb takes six numbers for one rig, such as 2,0,0,0,2,0")

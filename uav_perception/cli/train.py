@@ -3,7 +3,10 @@
 from argparse import Namespace
 from importlib.util import find_spec
 
+import numpy as np
+
 from uav_perception.errors import InputError
+from uav_perception.inference.selection import open_cpu
 from uav_perception.training.halmstad import list_clips
 
 _FINDER_SHARE = 2 / 3
@@ -18,11 +21,11 @@ def main(arguments: Namespace) -> int:
         raise InputError("training needs torch and onnx: run `pip install torch onnx`")
 
     from uav_perception.training.finder_training import train_finder  # noqa: PLC0415
-    from uav_perception.training.namer_training import train_namer  # noqa: PLC0415
+    from uav_perception.training.namer_training import gather_runs, train_namer  # noqa: PLC0415
 
     arguments.out.mkdir(parents=True, exist_ok=True)
     train_finder(clips, minutes=arguments.minutes * _FINDER_SHARE, seed=arguments.seed, path=finder)
-    train_namer(
-        clips, minutes=arguments.minutes * (1 - _FINDER_SHARE), seed=arguments.seed, path=namer
+    runs = gather_runs(clips, open_cpu(finder, "finder", "auto", None), np.random.default_rng(arguments.seed))
+    train_namer(runs, minutes=arguments.minutes * (1 - _FINDER_SHARE), seed=arguments.seed, path=namer
     )
     return 0

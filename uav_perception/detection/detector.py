@@ -1,12 +1,12 @@
 """The detector stage: a pair of pictures in, one list of targets out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from uav_perception.datatypes import (
+    NO_POSE,
     Band,
-    Crop,
     Detection,
     Detections,
     Floats,
@@ -14,7 +14,7 @@ from uav_perception.datatypes import (
     Pixels,
     View,
 )
-from uav_perception.detection.heatmap import finder_input, read_boxes
+from uav_perception.detection.heatmap import find_boxes
 from uav_perception.errors import BrokenMessageError
 from uav_perception.estimation.assignment import assign
 from uav_perception.faults import Faults
@@ -22,18 +22,20 @@ from uav_perception.imaging.boxes import centres, holds, mapped
 from uav_perception.imaging.camera_motion import CameraMotion
 from uav_perception.imaging.crops import cut_crop
 from uav_perception.imaging.decoding import decode, to_grey
+from uav_perception.imaging.optics import motion_between
 from uav_perception.imaging.registration import Registration
 from uav_perception.inference.backend import Backend
 from uav_perception.sitefile.schema import Rig
 
-_SURE = 0.4
-_WORTH_A_CROP = 0.15
+_SURE = 0.45
+_WORTH_A_CROP = 0.2
+_MOST_CROPS = 64
 _SAME_TARGET = 0.8  # distance between the cameras' centres, in box sizes
 
 
 @dataclass(frozen=True)
-class _Found:
-    """What one camera shows, in its own pixels."""
+class Found:
+    """What one camera shows, best first, in its own pixels."""
 
     band: Band
     grey: Pixels
@@ -41,22 +43,16 @@ class _Found:
     scores: Floats
 
     @property
-    def size(self) -> Floats:
-        return np.array(self.grey.shape[::-1], float)
-
-    @property
     def sure(self) -> Floats:
         return self.boxes[self.scores >= _SURE]
 
-    def detections(self, boxes: Floats) -> list[Detection]:
-        """Its targets, placed at `boxes`."""
-        scores = self.scores.tolist()
-        return [Detection(box, scores[index], self._crop(index)) for index, box in enumerate(boxes)]
-
-    def _crop(self, index: int) -> tuple[Crop, ...]:
-        if self.scores[index] < _WORTH_A_CROP:
-            return ()
-        return (cut_crop(self.grey, self.boxes[index], self.band),)
+    def detections(self) -> list[Detection]:
+        return [
+            Detection(box, score, (cut_crop(self.grey, box, self.band),))
+            if score >= _WORTH_A_CROP and place < _MOST_CROPS
+            else Detection(box, score)
+            for place, (box, score) in enumerate(zip(self.boxes, self.scores.tolist(), strict=True))
+        ]
 
 
 class Detector:
@@ -68,52 +64,79 @@ class Detector:
     def __init__(self, rig: Rig, finder: Backend) -> None:
         self.finder = finder
         self.faults = Faults()
-        self._rig = rig
-        self._registration = Registration(rig.ir_to_rgb)
+        self.registration = Registration(rig.ir_to_rgb)
         self.motion = CameraMotion()
+        self.sizes: dict[Band, Floats] = {}
+        self._rig = rig
         self._motion_band: Band | None = None
-        self._rgb_size: Floats | None = None
+        self._pose = NO_POSE
 
     def step(self, pair: Pair) -> Detections | None:
         """None if no picture could be read, so a broken camera never reports an empty sky."""
-        found = {band: self._search(band, picture) for band, picture in pair.pictures.items()}
+        return self.combine(pair, self.search(pair))
+
+    def search(self, pair: Pair) -> dict[Band, Found]:
+        """The first half of a step. It needs no earlier frame, so it may run ahead in a thread."""
+        found = {}
+        for band, picture in pair.pictures.items():
+            try:
+                found[band] = self._search(band, to_grey(decode(picture)))
+            except BrokenMessageError as error:
+                self.faults.note(f"{self._rig.name}/{band}", error)
+        return found
+
+    def combine(self, pair: Pair, found: dict[Band, Found]) -> Detections | None:
+        """The second half of a step."""
+        self.sizes |= {band: np.array(own.grey.shape[::-1], float) for band, own in found.items()}
         rgb, ir = found.get("rgb"), found.get("ir")
         lead = rgb or ir
         if lead is None:
             return None
-        if lead.band != self._motion_band:
-            self.motion.reset()
-            self._motion_band = lead.band
-        motion = self.motion.step(lead.grey, lead.sure)
-        detections = []
-        if rgb:
-            self._rgb_size, detections = rgb.size, rgb.detections(rgb.boxes)
-        if ir:
-            if rgb:
-                self._registration.learn(centres(ir.sure) / ir.size, centres(rgb.sure) / rgb.size)
-            to_view = np.eye(3)
-            if self._rgb_size is not None:
-                to_view[:2] = self._registration.affine(ir.size, self._rgb_size)
-            detections = _merge(detections, ir.detections(mapped(ir.boxes, to_view[:2])))
-            if not rgb:
-                motion = to_view[:2] @ np.vstack([motion, (0, 0, 1)]) @ np.linalg.inv(to_view)
+        motion, detections = self._camera_motion(lead, pair.pose), lead.detections()
+        if rgb and ir:
+            self.registration.learn(*(centres(own.sure) / self.sizes[own.band] for own in (ir, rgb)))
+            warm = _moved(ir.detections(), self._ir_to_rgb())
+            detections = _merge(detections, warm) if self.registration.known else detections + warm
+        elif ir and "rgb" in self.sizes:
+            to_rgb = np.vstack([self._ir_to_rgb(), (0, 0, 1)])
+            detections = _moved(detections, to_rgb[:2])
+            motion = to_rgb[:2] @ np.vstack([motion, (0, 0, 1)]) @ np.linalg.inv(to_rgb)
+        camera: Band = "rgb" if "rgb" in self.sizes else "ir"
+        width, height = map(int, self.sizes[camera])
         bands = tuple(seen.band for seen in (rgb, ir) if seen)
-        camera: Band = "ir" if self._rgb_size is None else "rgb"
-        width, height = map(int, lead.size if self._rgb_size is None else self._rgb_size)
-        view = View(self._rig.name, camera, pair.number, width, height, bands)
+        view = View(self._rig.name, camera, pair.number, width, height, bands, pair.pose)
         return Detections(pair.stamp, view, motion, tuple(detections))
 
-    def _search(self, band: Band, picture: object) -> _Found | None:
-        try:
-            grey = to_grey(decode(picture))
-        except BrokenMessageError as error:
-            self.faults.note(f"{self._rig.name}/{band}", error)
-            return None
-        boxes, scores = read_boxes(self.finder.run(finder_input(grey))[0], *grey.shape[::-1])
+    def _search(self, band: Band, grey: Pixels) -> Found:
+        boxes, scores = find_boxes(self.finder, grey)
         if masks := self._rig.cameras[band].masks:
             clear = ~holds(np.array(masks), centres(boxes)).any(axis=0)
             boxes, scores = boxes[clear], scores[clear]
-        return _Found(band, grey, boxes, scores)
+        return Found(band, grey, boxes, scores)
+
+    def _camera_motion(self, lead: Found, pose: Floats) -> Floats:
+        """From the picture or, on blank sky, from the mount."""
+        if lead.band != self._motion_band:
+            self.motion.reset()
+        motion, fov = self.motion.step(lead.grey, lead.sure), self._rig.cameras[lead.band].fov
+        if np.isnan(motion[0, 0]) and self._rig.mount and fov:
+            motion = motion_between(self._pose, pose, self.sizes[lead.band], fov, self._rig.tilt)
+        self._motion_band, self._pose = lead.band, pose
+        return motion
+
+    def _ir_to_rgb(self) -> Floats:
+        return self.registration.affine(self.sizes["ir"], self.sizes["rgb"])
+
+
+def _moved(detections: list[Detection], affine: Floats) -> list[Detection]:
+    return [
+        Detection(
+            mapped(found.box, affine),
+            found.score,
+            tuple(replace(crop, box=mapped(crop.box, affine)) for crop in found.crops),
+        )
+        for found in detections
+    ]
 
 
 def _merge(rgb: list[Detection], ir: list[Detection]) -> list[Detection]:
@@ -123,8 +146,9 @@ def _merge(rgb: list[Detection], ir: list[Detection]) -> list[Detection]:
     ours, theirs = (np.array([found.box for found in side]) for side in (rgb, ir))
     sizes = (ours[:, None, 2:] + theirs[None, :, 2:]) / 2
     apart = np.linalg.norm((centres(ours)[:, None] - centres(theirs)[None]) / sizes, axis=2)
+    weight = np.outer([found.score for found in rgb], [found.score for found in ir])
     merged = list(rgb)
-    rows, columns = assign(apart, _SAME_TARGET)
+    rows, columns = assign((apart - _SAME_TARGET) * weight, 0)
     for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
         seen, warm = rgb[row], ir[column]
         box = seen.box if 2 * seen.score >= warm.score else warm.box

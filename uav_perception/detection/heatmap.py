@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from uav_perception.datatypes import Floats, Pixels
+from uav_perception.inference.backend import Backend
 
 STRIDE = 8
 MIN_SCORE = 0.05
@@ -20,6 +21,11 @@ def finder_input(grey: Pixels) -> Pixels:
     return np.ascontiguousarray(grey)[None, None]
 
 
+def find_boxes(finder: Backend, grey: Pixels) -> tuple[Floats, Floats]:
+    """Boxes and scores, best first, in one grey picture."""
+    return read_boxes(finder.run(finder_input(grey))[0], *grey.shape[::-1])
+
+
 def read_boxes(maps: Floats, width: int, height: int) -> tuple[Floats, Floats]:
     """Boxes and scores, best first, of the peaks in one picture's maps (5, rows, columns)."""
     logits = maps[0]
@@ -31,7 +37,7 @@ def read_boxes(maps: Floats, width: int, height: int) -> tuple[Floats, Floats]:
     centres = (np.column_stack([columns, rows]) + 0.5 + values[:, 1:3]) * STRIDE
     sizes = np.exp(np.minimum(values[:, 3:5], 5)) * STRIDE
     # A large target can peak twice: drop a centre that lies well inside a better box.
-    inside = (np.abs(centres[None] - centres[:, None]) < 0.35 * sizes[:, None]).all(axis=2)
+    inside = (np.abs(centres[None] - centres[:, None]) < 0.4 * sizes[:, None]).all(axis=2)
     keep = ~np.triu(inside, 1).any(axis=0) & (centres < (width, height)).all(axis=1)
     boxes = np.hstack([centres - sizes / 2, sizes])
     return boxes[keep], 1 / (1 + np.exp(-values[keep, 0]))

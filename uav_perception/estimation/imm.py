@@ -54,6 +54,10 @@ class Imm:
         means, covariances = self._blend(self.probabilities[:, None])
         return means[:, 0], covariances[:, 0]
 
+    def positions(self, axes: int) -> Floats:
+        """The first `axes` entries of each track's overall mean."""
+        return (self.probabilities[:, None] @ self.means[..., :axes])[:, 0]
+
     def predict(self, transitions: Floats, noises: Floats, switching: Floats) -> None:
         """Mix the models by the Markov matrix `switching`, then x = F x, P = F P F' + Q."""
         joint = switching.T * self.probabilities[:, None]

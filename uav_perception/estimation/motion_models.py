@@ -46,7 +46,7 @@ class MotionModels:
     def switching(self, dt: float) -> Floats:
         """Modes relax towards `shares`, so two half steps equal one whole."""
         stay = math.exp(-dt / self.dwell)
-        return stay * np.eye(len(MODES)) + (1 - stay) * np.array(self.shares)
+        return np.asarray(stay * np.eye(len(MODES)) + (1 - stay) * np.array(self.shares))
 
     def transitions(self, imm: Imm, dt: float) -> Floats:
         """The turn model obeys a' = -w² v, with each track's rate w = |v x a| / |v|²."""
@@ -73,6 +73,11 @@ class MotionModels:
         jerk = ((t5 / 20, t4 / 8, t3 / 6), (t4 / 8, t3 / 3, t2 / 2), (t3 / 6, t2 / 2, dt))
         blocks = np.multiply.outer(self.accelerations, acceleration)
         return self._per_axis(blocks + np.multiply.outer((0, *self.jerks), jerk))
+
+    def drift(self, seconds: Floats) -> Floats:
+        """The variance that each model (rows) adds to a position over each of these times."""
+        steady = np.outer(self.accelerations, seconds**3 / 3)
+        return steady + np.outer((0, *self.jerks), seconds**5 / 20)
 
     def _per_axis(self, blocks: Floats) -> Floats:
         size = 3 * self.axes

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from uav_perception.datatypes import Tracks
-from uav_perception.pipeline import Input, Pipeline
+from uav_perception.datatypes import Input, Tracks
+from uav_perception.pipeline import Pipeline
 
 _WARM_UP_FRAMES = 5
 
@@ -42,7 +42,10 @@ class _Stopwatch:
 def time_stages(
     pipeline: Pipeline, inputs: Iterable[tuple[int, Input]]
 ) -> dict[str, dict[str, float]]:
-    """Mean and 99th percentile of each stage's milliseconds a frame. The total omits reading."""
+    """Mean and 99th percentile of each stage's milliseconds a frame. The total omits reading.
+
+    The stages run one after another here; `run` overlaps them.
+    """
     watch = _Stopwatch()
     methods: list[tuple[str, object, str]] = [
         ("fusion and alerts", pipeline.fusion, "advance"),
@@ -53,7 +56,8 @@ def time_stages(
             ("pairing", pipeline.pairers[rig], "add"),
             ("finder net", detector.finder, "run"),
             ("camera motion", detector.motion, "step"),
-            ("decoding, peaks, crops", detector, "step"),
+            ("decoding and peaks", detector, "search"),
+            ("crops and merging", detector, "combine"),
             ("tracking", pipeline.trackers[rig].tracker, "step"),
             ("naming", pipeline.trackers[rig].namer, "step"),
         ]
@@ -64,7 +68,7 @@ def time_stages(
         watch.timed("reading", lambda: next(source, None)), None
     )
     frames = []
-    for result in pipeline.run(reading):
+    for result in pipeline.run(reading, overlap=False):
         if isinstance(result, Tracks):
             watch.charge()
             frames.append(

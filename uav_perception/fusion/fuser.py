@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from uav_perception.datatypes import SECOND, Floats, FusedTracks, Integers
+from uav_perception.datatypes import DRONE, SECOND, Floats, FusedTracks, Integers
 from uav_perception.estimation.assignment import assign
 from uav_perception.estimation.imm import Imm
 from uav_perception.estimation.motion_models import MotionModels
@@ -55,7 +55,7 @@ class Fuser:
             _MODELS.predict(self._imm, (now - self._now) / SECOND)
         self._now = now
         for scan in scans:
-            self._end_sightings(scan)
+            self._note_absences(scan)
             if not scan.observations:
                 continue
             if np.isfinite(scan.observations[0].values[RANGE]):
@@ -86,8 +86,10 @@ class Fuser:
             self._imm[ranged],
         )
 
-    def _end_sightings(self, scan: Scan) -> None:
+    def _note_absences(self, scan: Scan) -> None:
         alive = {None, *(observation.track_id for observation in scan.observations)}
+        for target in self._located:
+            target.doubt(scan.sensor)
         for target in self._located + self._unlocated:
             if target.followed_as(scan.sensor) not in alive:
                 del target.contacts[scan.sensor.name]
@@ -107,7 +109,6 @@ class Fuser:
                 self._located[-1].note(scan, observation)
 
     def _take_sightings(self, scan: Scan) -> None:
-        name = scan.sensor.name
         owners = {t.followed_as(scan.sensor): t for t in self._located + self._unlocated}
         chosen = self._match_sightings(scan) if self._located else {}
         for column, observation in enumerate(scan.observations):
@@ -122,20 +123,27 @@ class Fuser:
                 and owner is not target
                 and owner.followed_as(scan.sensor) == observation.track_id
             ):
-                del owner.contacts[name], owner.names[name]
+                if (brought := owner.release(scan.sensor)) and target:
+                    target.absorb(Target(brought, owner.hits))
+                elif brought:
+                    self._unlocated.append(target := Target(brought))
             (target or self._new_unlocated(observation)).note(scan, observation)
 
     def _match_sightings(self, scan: Scan) -> dict[int, Target]:
         """Choose a located target for each line of sight that has one, and refine its track."""
-        if np.isnan(scan.sensor.origin).any():
+        if np.isnan(scan.observations[0].values[AZIMUTH]):
             return {}
         comparison = self._compare(scan)
         ids = [observation.track_id for observation in scan.observations]
         held = np.array([[t.followed_as(scan.sensor) == i for i in ids] for t in self._located])
         confirmed = np.array([[target.confirmed] for target in self._located])
         near = confirmed & (comparison.distances < np.where(held, _GATE, _GATE / 2))
-        rows, columns = assign(
-            np.where(near, comparison.costs - _LOYALTY * held, np.inf), _WORST_COST
+        far = (confirmed & (comparison.distances > 2 * _GATE)).tolist()
+        near &= ~np.array([t.strangers(scan, row) for t, row in zip(self._located, far, strict=True)])
+        # A camera cannot make out a drone beyond its reach, so that is a nearer target.
+        beyond = np.linalg.norm(self._imm.positions(3) - scan.sensor.origin, axis=1) > scan.sensor.reach
+        near &= ~np.outer(beyond, [seen.classes[DRONE] > 0.5 for seen in scan.observations])
+        rows, columns = assign(np.where(near, comparison.costs - _LOYALTY * held, np.inf), _WORST_COST
         )
         fresh = np.array([scan.observations[column].fresh for column in columns], bool)
         self._update(comparison, rows[fresh], columns[fresh])
@@ -144,7 +152,7 @@ class Fuser:
     def _take_sound(self, scan: Scan, observation: Observation) -> None:
         """Credit a sound to the likeliest target in its direction; never to a known bird."""
         name, loudest = scan.sensor.name, observation.classes.argmax()
-        positions = [*self._imm.combined()[0][:, None, :3], *[None] * len(self._unlocated)]
+        positions = [*self._imm.positions(3)[:, None], *[None] * len(self._unlocated)]
         own, fits = None, {}
         for target, position in zip(self._located + self._unlocated, positions, strict=True):
             belief = target.classes(without=name)[loudest]
@@ -170,7 +178,7 @@ class Fuser:
 
     def _update(self, comparison: Comparison, rows: Integers, columns: Integers) -> None:
         jacobians = comparison.jacobians[rows] * comparison.measured[columns, :, None]
-        expected = (jacobians @ self._imm[rows].combined()[0][..., None])[..., 0]
+        expected = (jacobians @ self._imm[rows].positions(9)[..., None])[..., 0]
         values = expected + comparison.residuals[rows, columns]
         self._imm.update(rows, values, jacobians, comparison.noises[columns])
 

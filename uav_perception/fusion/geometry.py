@@ -26,16 +26,3 @@ def spherical(offsets: Floats) -> Floats:
     east, north, up = np.moveaxis(offsets, -1, 0)
     level = np.hypot(east, north)
     return np.stack([np.arctan2(north, east), np.arctan2(up, level), np.hypot(level, up)], axis=-1)
-
-
-def camera_axes(heading: float, tilt: float) -> Floats:
-    """Columns: forward, left and up, of a level camera. The angles are in degrees."""
-    yaw, pitch = yaw_of(heading), math.radians(tilt)
-    quarter = math.pi / 2
-    axes = [direction(yaw, pitch), direction(yaw + quarter, 0), direction(yaw, pitch + quarter)]
-    return np.column_stack(axes)
-
-
-def focal_length(width: int, fov: float) -> float:
-    """In pixels, for a horizontal field of view in degrees."""
-    return width / 2 / math.tan(math.radians(fov) / 2)

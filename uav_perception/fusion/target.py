@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from uav_perception.datatypes import (
+    DRONE,
     NO_EVIDENCE,
     SECOND,
     Floats,
@@ -14,7 +15,8 @@ from uav_perception.datatypes import (
 )
 from uav_perception.fusion.observation import AZIMUTH, ELEVATION, RANGE, Observation, Scan, Sensor
 
-_HITS_TO_CONFIRM = 3
+_HITS_TO_CONFIRM = 3.5
+_STRANGERS_FOR = 5 * SECOND
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,11 @@ class Target:
     """A camera's name for a target outlasts the contact, so it holds while only radar follows."""
 
     id: int
-    hits: int = 0
+    hits: float = 0
+    former_id: int | None = None
     contacts: dict[str, Contact] = field(default_factory=dict)
     names: dict[str, Floats] = field(default_factory=dict)
+    apart: dict[tuple[str, int | None], int] = field(default_factory=dict)
 
     @property
     def confirmed(self) -> bool:
@@ -53,17 +57,38 @@ class Target:
 
     def note(self, scan: Scan, observation: Observation) -> None:
         self.contacts[scan.sensor.name] = Contact(scan.time, scan.sensor, observation)
-        self.hits += 1 if observation.track_id is None else _HITS_TO_CONFIRM
+        self.hits += 1.5 if observation.track_id is None else _HITS_TO_CONFIRM
         if observation.track_id is not None:
             self.names[scan.sensor.name] = observation.classes
 
     def absorb(self, other: "Target") -> None:
-        """Become one target with `other`, under the identity that was confirmed first."""
-        if other.confirmed and (other.id < self.id or not self.confirmed):
-            self.id = other.id
+        """Become one target with `other`, under a drone's identity, or else the older one."""
+        drone = other.classes()[DRONE] > max(self.classes()[DRONE], 0.5)
+        if other.confirmed and (drone or other.id < self.id or not self.confirmed):
+            self.id, self.former_id = other.id, self.id
         self.hits += other.hits
         self.contacts = other.contacts | self.contacts
         self.names = other.names | self.names
+
+    def strangers(self, scan: Scan, far: list[bool]) -> list[bool]:
+        """Which sightings were clearly elsewhere a moment ago, and so only cross this target."""
+        keys = [(scan.sensor.name, observation.track_id) for observation in scan.observations]
+        self.apart = {key: time for key, time in self.apart.items() if scan.time - time < _STRANGERS_FOR}
+        self.apart |= {key: scan.time for key, is_far in zip(keys, far, strict=True) if is_far}
+        return [key in self.apart for key in keys]
+
+    def release(self, sensor: Sensor) -> int | None:
+        """Part with a sighting that was another target's; return the identity it had brought."""
+        del self.contacts[sensor.name], self.names[sensor.name]
+        if self.former_id is None:
+            return None
+        brought, self.id, self.former_id = self.id, self.former_id, None
+        return brought
+
+    def doubt(self, sensor: Sensor) -> None:
+        """Each scan counts against an unconfirmed target, and a hit more than makes up for it."""
+        if not self.confirmed and sensor.name in self.contacts:
+            self.hits -= 0.5
 
     def expire(self, now: int) -> None:
         scans, least = (4.5, 3.0) if self.confirmed else (2.5, 0.3)

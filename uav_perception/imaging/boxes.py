@@ -22,4 +22,13 @@ def holds(boxes: Floats, points: Floats) -> Flags:
 def mapped(boxes: Floats, affine: Floats) -> Floats:
     """The boxes after a 2x3 map, kept upright."""
     linear = affine[:, :2]
-    return around(centres(boxes) @ linear.T + affine[:, 2], boxes[:, 2:] * np.hypot(*linear))
+    return around(centres(boxes) @ linear.T + affine[:, 2], boxes[..., 2:] * np.hypot(*linear))
+
+
+def overlaps(boxes: Floats, others: Floats) -> Floats:
+    """Intersection over union of each box (rows) with each other (columns)."""
+    starts = np.maximum(boxes[:, None, :2], others[:, :2])
+    ends = np.minimum((boxes[:, :2] + boxes[:, 2:])[:, None], others[:, :2] + others[:, 2:])
+    shared = np.maximum(ends - starts, 0).prod(axis=2)
+    union = boxes[:, 2:].prod(axis=1)[:, None] + others[:, 2:].prod(axis=1) - shared
+    return np.asarray(shared / np.maximum(union, 1e-12))

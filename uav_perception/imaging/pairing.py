@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from uav_perception.clocks import JUMP, SiteClock
-from uav_perception.datatypes import SECOND, Band, Frame, Pair
+from uav_perception.datatypes import SECOND, Band, Frame, MountPose, Pair
+from uav_perception.imaging.optics import PoseHistory
 
 _SILENT_AFTER = 3 * SECOND // 10
 _LONGEST_WAIT = SECOND // 8
@@ -42,18 +43,23 @@ class Pairer:
         self.late = 0
         self._bands = tuple(bands)
         self._cameras: dict[Band, _Camera] = {}
+        self._poses = PoseHistory()
         self._number = 0
         self._now = 0
         self._emitted: int | None = None
 
-    def add(self, frame: Frame, now: int) -> list[Pair]:
-        """Take a frame that arrived at `now`; return the pairs that it completes."""
-        placed = self.clock.place(frame.band, frame.stamp, now)
+    def add(self, frame: Frame | MountPose, now: int) -> list[Pair]:
+        """Take a frame or pose that arrived at `now`; return the pairs that it completes."""
+        placed = self.clock.place(frame.band if isinstance(frame, Frame) else "mount", frame.stamp, now)
         if placed is None:
             self.late += 1
             return []
         if placed.jumped or not self._cameras or now < self._now - JUMP:
             self._restart(now)
+        self._now = now
+        if isinstance(frame, MountPose):
+            self._poses.add(placed.time, frame.pose)
+            return []
         camera = self._cameras[frame.band]
         if camera.newest is not None:
             if placed.time <= camera.newest:
@@ -63,12 +69,11 @@ class Pairer:
             camera.period = min(gap, 1.1 * camera.period) if camera.period else gap
         camera.newest, camera.heard = placed.time, now
         camera.queue.append(_Waiting(placed.time, placed.stamp, now, frame.picture))
-        self._now = now
         return self.advance(now)
 
     def advance(self, now: int) -> list[Pair]:
         """Return the pairs whose wait for a partner has run out."""
-        pairs = []
+        pairs: list[Pair] = []
         rgb, ir = self._cameras.get("rgb"), self._cameras.get("ir")
         while rgb and rgb.queue:
             head, partner = rgb.queue[0], None
@@ -93,7 +98,7 @@ class Pairer:
 
     def _restart(self, now: int) -> None:
         self._cameras = {band: _Camera(now) for band in self._bands}
-        self._emitted = None
+        self._emitted, self._poses = None, PoseHistory()
 
     def _emit(self, band: Band, lead: _Waiting, partner: _Waiting | None) -> list[Pair]:
         if self._emitted is not None and lead.time <= self._emitted:
@@ -104,7 +109,7 @@ class Pairer:
         pictures = {band: lead.picture}
         if partner:
             pictures["ir"] = partner.picture
-        return [Pair(self._number, lead.stamp, pictures)]
+        return [Pair(self._number, lead.stamp, pictures, self._poses.at(lead.time))]
 
 
 def _nearer_is_due(camera: _Camera, head: _Waiting, error: float, now: int) -> bool:

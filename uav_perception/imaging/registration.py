@@ -1,48 +1,105 @@
 """Where a thermal pixel lies in the RGB picture."""
 
+import itertools
+from dataclasses import dataclass
+
 import numpy as np
 
 from uav_perception.datatypes import Floats
 
-_PRIOR = np.diag([0.2, 0.07]) ** 2
-_NOISE = 0.008**2
-_GATE = 9.0
+# Places are shares of the picture from its middle. "Both show the same view" is the identity.
+_SAME_VIEW = np.eye(2, 3)
+_USUAL_ERROR = np.array([[0.2, 0.02, 0.07], [0.02, 0.2, 0.07]])
+_NOISE = 0.004
+_TOLERANCE = 0.014
+_CELL = 0.015
+_GUESSES = 100
+_CONVINCING_PLACES = 6
+_TARGETS_PER_FRAME = 3
+_KEPT_PLACES = 400
+_FRAMES_PER_FIT = 6
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`places` agree with the map; `error` is their RMS miss and `spread` their narrower extent."""
+
+    shares: Floats
+    places: int
+    error: float
+    spread: float
+
+    def affine(self, ir_size: Floats, rgb_size: Floats) -> Floats:
+        linear = self.shares[:, :2]
+        shift = 0.5 + self.shares[:, 2] - linear.sum(axis=1) / 2
+        return rgb_size[:, None] * np.column_stack([linear / ir_size, shift])
 
 
 class Registration:
     """The given 2x3 map or, without one, a map learnt from targets that both cameras see.
 
-    Learning starts from "both pictures show the same view", and is a Kalman filter on a scale and
-    a shift for each axis, in shares of the picture from its middle.
+    One shared target suffices for cameras that show nearly the same view. Any other map needs a
+    target that moves the same way in both.
     """
 
     def __init__(self, given: tuple[float, ...] | None) -> None:
+        self.fit: Fit | None = None
         self._given = None if given is None else np.reshape(given, (2, 3))
-        self._fit = np.array([[1.0, 0.0], [1.0, 0.0]])
-        self._covariance = np.stack([_PRIOR, _PRIOR])
+        self._places: dict[tuple[int, ...], Floats] = {}
+        self._frames_since_fit = _FRAMES_PER_FIT
+        self._news = False
+
+    @property
+    def known(self) -> bool:
+        return self._given is not None or self.fit is not None
 
     def affine(self, ir_size: Floats, rgb_size: Floats) -> Floats:
+        """While the map is not known, the thermal picture is stretched over the RGB one."""
         if self._given is not None:
             return self._given
-        scale, shift = self._fit.T
-        offset = rgb_size * (0.5 - scale / 2 + shift)
-        return np.column_stack([np.diag(scale * rgb_size / ir_size), offset])
+        return (self.fit or Fit(_SAME_VIEW, 0, 0, 0)).affine(ir_size, rgb_size)
 
     def learn(self, ir: Floats, rgb: Floats) -> None:
-        """Learn from sure targets' centres, in shares of each picture, where they pair uniquely."""
-        if self._given is not None or not len(ir) or not len(rgb):
+        """Take the centres of one instant's sure targets, best first, as shares of each picture."""
+        if self._given is not None:
             return
-        rows = np.stack([ir - 0.5, np.ones_like(ir)], axis=2)
-        spread = np.einsum("nai,aij,naj->na", rows, self._covariance, rows) + _NOISE
-        error = rgb[None] - 0.5 - (rows * self._fit).sum(axis=2)[:, None]
-        near = (error**2 / spread[:, None]).sum(axis=2) < _GATE
-        alone = near & (near.sum(axis=0) == 1) & (near.sum(axis=1, keepdims=True) == 1)
-        if not near.any():
-            # The fit may have come from two different targets: let it loosen again.
-            self._covariance += 0.002 * (_PRIOR - self._covariance)
-        elif alone.any():
-            index, partner = min(np.argwhere(alone).tolist(), key=lambda at: -spread[at[0]].sum())
-            leverage = np.einsum("aij,aj->ai", self._covariance, rows[index])
-            gain = leverage / spread[index, :, None]
-            self._fit += gain * error[index, partner, :, None]
-            self._covariance += 1e-6 * _PRIOR - gain[:, :, None] * leverage[:, None]
+        for ends in itertools.product(ir[:_TARGETS_PER_FRAME], rgb[:_TARGETS_PER_FRAME]):
+            place = np.concatenate(ends) - 0.5
+            # One vote for each place, so that standing clutter cannot outvote a moving target.
+            cell = tuple((place // _CELL).astype(int).tolist())
+            self._news |= self._places.pop(cell, None) is None
+            self._places[cell] = place
+            if len(self._places) > _KEPT_PLACES:
+                del self._places[next(iter(self._places))]
+        self._frames_since_fit += 1
+        if self._news and self._frames_since_fit > _FRAMES_PER_FIT:
+            self._frames_since_fit, self._news = 0, False
+            self.fit = _fit(np.array(list(self._places.values())), self.fit) or self.fit
+
+
+def _fit(places: Floats, before: Fit | None) -> Fit | None:
+    """RANSAC, in which an unusual map needs more places to agree with it."""
+    sources, targets = np.column_stack([places[:, :2], np.ones(len(places))]), places[:, 2:]
+    picks = np.random.default_rng(len(places)).integers(len(places), size=(_GUESSES, 3))
+    picks[: _GUESSES // 4] = picks[: _GUESSES // 4, :1]
+    guesses = _solve(sources[picks], targets[picks])
+    if before:
+        guesses[0] = before.shares
+    agree = np.abs(guesses @ sources.T - targets.T).max(axis=1) < _TOLERANCE
+    oddness = (((guesses - _SAME_VIEW) / _USUAL_ERROR) ** 2).sum(axis=(1, 2))
+    merit = agree.sum(axis=1) - np.where(oddness < 9, oddness / 10, _CONVINCING_PLACES + np.log1p(oddness))
+    best = agree[merit.argmax()]
+    if merit.max() <= 0 or (before and best.sum() < min(before.places, _CONVINCING_PLACES)):
+        return None
+    shares = _solve(sources[None, best], targets[None, best])[0]
+    error = np.sqrt(((sources[best] @ shares.T - targets[best]) ** 2).sum(axis=1).mean())
+    spread = np.linalg.svd(targets[best] - targets[best].mean(axis=0))[1][-1] / np.sqrt(best.sum())
+    return Fit(shares, int(best.sum()), float(error), float(spread))
+
+
+def _solve(sources: Floats, targets: Floats) -> Floats:
+    """Least squares for each set of places, held to the same view where they say nothing."""
+    stiffness = (_NOISE / _USUAL_ERROR) ** 2
+    normal = (sources.swapaxes(1, 2) @ sources)[:, None] + np.eye(3) * stiffness[:, None]
+    pull = targets.swapaxes(1, 2) @ sources + stiffness * _SAME_VIEW
+    return np.asarray(np.linalg.solve(normal, pull[..., None])[..., 0])

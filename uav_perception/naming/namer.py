@@ -7,83 +7,85 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from uav_perception.datatypes import (
-    LABELS,
     NO_EVIDENCE,
     SECOND,
     Band,
     Crop,
     Detections,
     Floats,
+    Track,
     Tracks,
+    TrackState,
 )
 from uav_perception.inference.backend import Backend
-from uav_perception.naming.silhouette import WINDOW, describe, silhouette
+from uav_perception.naming.behaviour import TRACE_LENGTH
+from uav_perception.naming.evidence import Evidence
+from uav_perception.naming.opinion import opinion
+from uav_perception.naming.silhouette import WINDOW, silhouette
+from uav_perception.naming.trace import Trace
 
-_FRAME_GAP = SECOND // 40  # the net learnt wing beats at 30 frames a second and slower
-_STALE_AFTER = SECOND
-_LOOK_GAP = SECOND // 8
-_MEMORY = 6.0  # seconds over which a wrong name fades
-_LOOKS_TO_SETTLE = 2.5
+_FRAME_GAP = 0.025  # the nets learnt wing beats at 30 frames a second and slower
+_LOOK_GAP = 0.125
+_CLUTTER_GAP = 0.25
+_STALE_AFTER = 1.0
 
 
 @dataclass
-class _Window:
+class _Watch:
+    """One camera's recent view of one track."""
+
     silhouettes: deque[Floats] = field(default_factory=lambda: deque(maxlen=WINDOW))
-    added: int = -_STALE_AFTER
-    looked: int = -_LOOK_GAP
+    trace: Trace = field(default_factory=lambda: Trace(TRACE_LENGTH))
+    added: float = -math.inf
+    looked: float = -math.inf
 
 
 @dataclass
-class _Evidence:
-    """A fading mean of the net's logits, each look weighted by how many pixels it had."""
-
-    windows: dict[Band, _Window] = field(default_factory=lambda: defaultdict(_Window))
-    logits: Floats = field(default_factory=lambda: np.zeros(len(LABELS)))
-    weight: float = 0.0
-    looks: float = 0.0
-    stamp: int = 0
-    probabilities: Floats = field(default_factory=lambda: NO_EVIDENCE)
-
-    def add(self, stamp: int, logits: Floats, radius: float) -> None:
-        kept = math.exp(-max(stamp - self.stamp, 0) / SECOND / _MEMORY)
-        trust = min(max(0.45 * radius - 0.1, 0.25), 1.0)
-        self.logits = kept * self.logits + trust * trust * logits
-        self.weight = kept * self.weight + trust
-        self.looks, self.stamp = kept * self.looks + 1, stamp
-        # Looks at one target are not independent, so they are averaged and not summed.
-        settled = 1 - math.exp(-self.looks / _LOOKS_TO_SETTLE)
-        odds = np.exp(settled * (self.logits - self.logits.max()) / self.weight)
-        self.probabilities = odds / odds.sum()
+class _Case:
+    evidence: Evidence
+    watches: dict[Band, _Watch] = field(default_factory=lambda: defaultdict(_Watch))
+    clutter: bool = False
 
 
 class Namer:
-    """Gives each track class probabilities, which stay modest while it is only a dot."""
+    """Gives each track class probabilities, and marks those that are standing clutter."""
 
     def __init__(self, net: Backend) -> None:
         self._net = net
-        self._evidence: dict[int, _Evidence] = {}
+        self._cases: dict[int, _Case] = {}
 
     def step(self, tracks: Tracks, detections: Detections) -> Tracks:
-        known = self._evidence
-        self._evidence = {track.id: known.get(track.id) or _Evidence() for track in tracks.tracks}
-        named = []
-        for track in tracks.tracks:
-            evidence = self._evidence[track.id]
+        seconds, motion, known = tracks.stamp / SECOND, detections.motion.tolist(), self._cases
+        self._cases = {t.id: known.get(t.id) or _Case(Evidence(seconds)) for t in tracks.tracks}
+        for track, case in zip(tracks.tracks, self._cases.values(), strict=True):
+            for watch in case.watches.values():
+                watch.trace.carry(motion)
             if track.detection >= 0:
                 for crop in detections.detections[track.detection].crops:
-                    self._look(evidence, crop, tracks.stamp)
-            named.append(replace(track, class_probabilities=evidence.probabilities))
-        return replace(tracks, tracks=tuple(named))
+                    self._look(case, crop, seconds)
+        return replace(tracks, tracks=tuple(map(_named, tracks.tracks, self._cases.values())))
 
-    def _look(self, evidence: _Evidence, crop: Crop, stamp: int) -> None:
-        window = evidence.windows[crop.band]
-        if stamp - window.added < _FRAME_GAP or (outline := silhouette(crop)) is None:
+    def _look(self, case: _Case, crop: Crop, seconds: float) -> None:
+        watch = case.watches[crop.band]
+        gap = _CLUTTER_GAP if case.clutter else _FRAME_GAP
+        if seconds - watch.added < gap or (outline := silhouette(crop)) is None:
             return
-        if stamp - window.added > _STALE_AFTER:
-            window.silhouettes.clear()
-        window.silhouettes.append(outline.pixels)
-        window.added = stamp
-        if stamp - window.looked >= _LOOK_GAP:
-            window.looked = stamp
-            logits = self._net.run(describe(np.array(window.silhouettes))[None])[0]
-            evidence.add(stamp, logits.astype(float), outline.radius)
+        if seconds - watch.added > _STALE_AFTER:
+            watch.silhouettes.clear()
+        watch.silhouettes.append(outline.pixels)
+        watch.trace.add(seconds, outline, crop)
+        watch.added = seconds
+        if seconds - watch.looked < _LOOK_GAP:
+            return
+        watch.looked, rows = seconds, watch.trace.recent()
+        look = opinion(self._net, np.array(watch.silhouettes), rows, crop.band)
+        case.evidence.add(seconds, look, maturity=len(rows) / TRACE_LENGTH)
+        lately, ever = watch.trace.travel()
+        case.evidence.note_travel(seconds, lately=lately, ever=ever, radius=look.radius, side=crop.side)
+        case.clutter = case.evidence.is_clutter(seconds)
+
+
+def _named(track: Track, case: _Case) -> Track:
+    if case.clutter:
+        return replace(track, state=TrackState.CLUTTER, shown=False, class_probabilities=NO_EVIDENCE)
+    return replace(track, class_probabilities=case.evidence.probabilities)

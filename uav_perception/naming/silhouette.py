@@ -1,6 +1,6 @@
 """A target's outline, freed of its sky, polarity, brightness, position and size.
 
-The scenes in public data give the class away, so the naming net is shown nothing else.
+The scenes in public data give the class away, so the naming net is shown nothing of them.
 """
 
 import math
@@ -9,10 +9,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from uav_perception.datatypes import Crop, Floats
+from uav_perception.datatypes import SILHOUETTE_SIZE, Crop, Floats
 from uav_perception.imaging.crops import CROP_SIZE
 
-SILHOUETTE_SIZE = 32
 WINDOW = 8
 _RADIUS_IN_SILHOUETTE = 5.5
 _SMALLEST_RADIUS = 1.5  # camera pixels; a dot stays a dot
@@ -24,35 +23,50 @@ _TAPER = np.clip((1.1 - np.hypot.outer(_offsets, _offsets)) / 0.4, 0, 1)
 
 @dataclass(frozen=True)
 class Silhouette:
-    """`radius` is the target's RMS radius in camera pixels."""
+    """The outline, and the measures that were taken out of it.
+
+    `centre` is in the view's pixels. `radius` is the RMS radius in the camera's own. `contrast`
+    is the peak's, in grey levels, and negative for a dark target. `mass` is its summed contrast.
+    `stretch` is how far it is drawn out along the x axis and along the diagonal, from -1 to 1.
+    """
 
     pixels: Floats
+    centre: tuple[float, float]
     radius: float
+    contrast: float
+    mass: float
+    stretch: tuple[float, float]
 
 
 def silhouette(crop: Crop) -> Silhouette | None:
     """The crop's silhouette, or None if nothing stands out from its rim."""
-    rim = np.sort(crop.pixels.ravel()[_RIM])
+    grey = crop.pixels.astype(np.float32)
+    rim = np.sort(grey.ravel()[_RIM])
     low, sky, high = rim[[len(rim) // 4, len(rim) // 2, 3 * len(rim) // 4]].tolist()
-    contrast = np.abs(crop.pixels.astype(np.float32) - sky) * _TAPER
-    peak = float(contrast.max())
-    if peak < 2:
+    # What also shows at both ends of its row is horizon or haze, and not the target.
+    ends = np.minimum(np.abs(grey - grey[:, 1:2]), np.abs(grey - grey[:, -2:-1]))
+    contrast = np.minimum(np.abs(grey - sky), ends + 2) * _TAPER
+    _, peak, _, (column, row) = cv2.minMaxLoc(contrast)
+    if peak < 3:
         return None
-    floor = min(0.2 * peak + (high - low), 0.7 * peak)
+    floor = min(0.2 * peak + 0.5 * (high - low), 0.6 * peak)
     moments = cv2.moments(np.maximum(contrast - floor, 0))
-    mass = moments["m00"]
-    radius = math.sqrt(max(moments["mu20"] + moments["mu02"], 0) / mass)
+    mass, spread = moments["m00"], max(moments["mu20"] + moments["mu02"], 1e-6)
+    x, y, radius = moments["m10"] / mass, moments["m01"] / mass, math.sqrt(spread / mass)
     pixel = CROP_SIZE / crop.side
     zoom = _RADIUS_IN_SILHOUETTE / max(radius, _SMALLEST_RADIUS * pixel)
     middle = (SILHOUETTE_SIZE - 1) / 2
-    to_silhouette = np.array(
-        [
-            [zoom, 0, middle - zoom * moments["m10"] / mass],
-            [0, zoom, middle - zoom * moments["m01"] / mass],
-        ]
-    )
+    to_silhouette = np.array([[zoom, 0, middle - zoom * x], [0, zoom, middle - zoom * y]])
     pixels = cv2.warpAffine(contrast / peak, to_silhouette, (SILHOUETTE_SIZE, SILHOUETTE_SIZE))
-    return Silhouette(np.asarray(pixels, np.float32), radius / pixel)
+    left, top, width, height = crop.box.tolist()
+    return Silhouette(
+        pixels=np.asarray(pixels, np.float32),
+        centre=(left + (x + 0.5) * width / CROP_SIZE, top + (y + 0.5) * height / CROP_SIZE),
+        radius=max(radius / pixel, 0.3),
+        contrast=math.copysign(peak, grey[row, column] - sky),
+        mass=mass / pixel**2,
+        stretch=((moments["mu20"] - moments["mu02"]) / spread, 2 * moments["mu11"] / spread),
+    )
 
 
 def describe(window: Floats) -> Floats:
@@ -60,7 +74,7 @@ def describe(window: Floats) -> Floats:
 
     They are the newest, the mean, the spread and the mean change, where wing beats show.
     """
-    mean = window.mean(axis=0)
-    spread = np.abs(window - mean).mean(axis=0)
-    change = np.abs(window[1:] - window[:-1]).sum(axis=0) / max(len(window) - 1, 1)
-    return np.stack([window[-1], mean, 3 * spread, 3 * change])
+    mean = window.sum(axis=0) / len(window)
+    spread = np.abs(window - mean).sum(axis=0) * (3 / len(window))
+    change = np.abs(window[1:] - window[:-1]).sum(axis=0) * (3 / max(len(window) - 1, 1))
+    return np.stack([window[-1], mean, spread, change])

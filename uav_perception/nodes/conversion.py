@@ -22,6 +22,7 @@ from uav_perception.recordings.messages import stamp_of
 
 Data = TypeVar("Data")
 _Converter = Callable[[Any], Any]
+_COLUMNS = {"motion": 3, "path": 5}
 _SCALARS: dict[str, _Converter] = {"double": float, "string": str, "boolean": bool}
 
 
@@ -76,8 +77,8 @@ def _readers(kind: type) -> dict[str, _Converter]:
 
 
 def _reader(name: str, hint: Any) -> _Converter:
-    if name == "motion":
-        return lambda values: values.reshape(2, 3)
+    if name in _COLUMNS:
+        return lambda values: values.reshape(-1, _COLUMNS[name])
     if name in {"covariance", "pixels"}:
         return lambda values: values.reshape(math.isqrt(len(values)), -1)
     if get_origin(hint) is tuple:

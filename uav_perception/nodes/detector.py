@@ -3,13 +3,13 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from typing import cast
+from typing import Any
 
-from uav_perception.datatypes import Detections, Frame, Pair
+from uav_perception.datatypes import Detections, Pair
 from uav_perception.imaging.pairing import Pairer
 from uav_perception.nodes.base import Health, SiteNode, rig_topic
 from uav_perception.nodes.feed_input import FeedInput
-from uav_perception.pipeline import Input, build_detector
+from uav_perception.pipeline import build_detector
 from uav_perception.recordings.messages import feeds_of
 
 
@@ -57,8 +57,8 @@ class DetectorNode(SiteNode):
         }
         return Health(broken + self._pairer.late, problems, details)
 
-    def _take(self, frame: Input) -> None:
-        self._offer(self._pairer.add(cast("Frame", frame), self.now()))
+    def _take(self, frame: Any) -> None:
+        self._offer(self._pairer.add(frame, self.now()))
 
     def _offer(self, pairs: list[Pair]) -> None:
         for pair in pairs:

@@ -6,17 +6,18 @@ from collections.abc import Callable
 from typing import Any
 
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import CompressedImage, Image
+from sensor_msgs.msg import CompressedImage, Image, JointState
 
 from uav_perception import msg
+from uav_perception.datatypes import Input
 from uav_perception.nodes.base import SiteNode, kept
-from uav_perception.pipeline import Input
 from uav_perception.recordings import messages
 from uav_perception.recordings.messages import Feed
 
 MESSAGE_TYPES = {
     messages.IMAGE: Image,
     messages.COMPRESSED_IMAGE: CompressedImage,
+    messages.JOINTS: JointState,
     messages.RADAR: msg.RadarReport,
     messages.ACOUSTIC: msg.AcousticReport,
 }

@@ -23,13 +23,13 @@ class LaunchOptions(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    site: str = Field("", description="site file; default: the bag's own, or the example")
-    bag: str = Field("", description="bag to replay in place of live sensors")
-    rate: float = Field(1.0, ge=0, description="replay speed; 0 is as fast as the nodes go")
+    site: str = Field(default="", description="site file; default: the bag's own, or the example")
+    bag: str = Field(default="", description="bag to replay in place of live sensors")
+    rate: float = Field(default=1.0, ge=0, description="replay speed; 0 is as fast as the nodes go")
     sim: bool = Field(default=False, description="simulate the site's sensors")
-    seed: int = Field(0, ge=0, lt=2**63, description="which simulated scene")
-    seconds: float = Field(0.0, ge=0, description="stop the simulation after this long; 0 never")
-    out: str = Field("", description="folder for result files and an annotated video")
+    seed: int = Field(default=0, ge=0, lt=2**63, description="which simulated scene")
+    seconds: float = Field(default=0.0, ge=0, description="stop the simulation after this long; 0 never")
+    out: str = Field(default="", description="folder for result files and an annotated video")
 
     @classmethod
     def parse(cls, arguments: Mapping[str, str]) -> "LaunchOptions":

@@ -27,11 +27,12 @@ class SimulatorNode(SiteNode):
                 return
         feeds, start = list(self._outlets), self.now() + SECOND // 2
         for stamp, item in self._airport.inputs(start, self.options.seconds or math.inf):
-            data = serialise(to_message(item, compress=False))
+            feed = feed_for(feeds, item)
+            data = serialise(to_message(item, feed, compress=False))
             if stamp - self.now() > SECOND // 100:
                 self.spinner.spin_once(0)
             if self.stop.wait(max(stamp - self.now(), 0) / SECOND):
                 return
             due = time.monotonic() - (self.now() - stamp) / SECOND
-            self._outlets[feed_for(feeds, item)].publish(data)
+            self._outlets[feed].publish(data)
             self.meter.count(due)

@@ -5,7 +5,6 @@ import numpy as np
 
 from uav_perception.datatypes import UNKNOWN, Pixels, SiteStatus, Track, Tracks, likeliest
 from uav_perception.imaging.boxes import centres
-from uav_perception.tracking.visibility import is_shown
 
 _RED, _AMBER, _GREEN = (50, 50, 225), (0, 150, 225), (70, 130, 40)
 _WHITE, _DARK = (255, 255, 255), (60, 50, 45)
@@ -18,7 +17,7 @@ def annotate(pixels: Pixels, tracks: Tracks, status: SiteStatus | None) -> Pixel
     """A colour copy of the picture with boxes, the likeliest drone magnified, and a banner."""
     clean = cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR) if pixels.ndim == 2 else pixels
     canvas = clean.copy()
-    shown = [track for track in tracks.tracks if is_shown(track, tracks.view)]
+    shown = [track for track in tracks.tracks if track.shown]
     drones = [track for track in shown if likeliest(track.class_probabilities) == "drone"]
     if drones and min(canvas.shape[:2]) > 3 * _INSET:
         _magnify(canvas, clean, max(drones, key=lambda track: track.class_probabilities.max()))

@@ -22,7 +22,6 @@ from uav_perception.datatypes import (
 )
 from uav_perception.errors import InputError
 from uav_perception.sitefile.schema import Site
-from uav_perception.tracking.visibility import is_shown
 
 POSITIONS_HEADER = "stamp,id,east,north,up,label\n"
 _RESULTS = ("detections*.txt", "tracks*.txt", "alerts.jsonl", "fused.csv", "annotated*.mp4")
@@ -102,7 +101,7 @@ class ResultFiles(ExitStack):
             score, label = found.score * probabilities.max(), LABELS[probabilities.argmax()]
             self._detections[rig].write(box_row(frame, -1, found.box, score, label))
         for track in tracks.tracks:
-            if is_shown(track, tracks.view):
+            if track.shown:
                 label = likeliest(track.class_probabilities)
                 self._tracks[rig].write(box_row(frame, track.id, track.box, track.score, label))
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from rosbags.rosbag2 import StoragePlugin, Writer
 
-from uav_perception.datatypes import AcousticReport, Frame, RadarReport
+from uav_perception.datatypes import Input
 from uav_perception.recordings.bag_reader import SITE_TOPIC
 from uav_perception.recordings.messages import (
     TEXT,
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def write_bag(
-    path: Path, site: Site, inputs: Iterable[tuple[int, Frame | RadarReport | AcousticReport]]
+    path: Path, site: Site, inputs: Iterable[tuple[int, Input]]
 ) -> None:
     """Pictures are stored as JPEG, on each camera's `/compressed` topic."""
     feeds, store = feeds_of(site), typestore()
@@ -33,7 +33,8 @@ def write_bag(
         for count, (time, item) in enumerate(inputs):
             if count == 0:
                 yield time, SITE_TOPIC, text(site.model_dump_json(exclude={"inference"}))
-            yield time, feed_for(feeds, item).topics[-1], to_message(item, compress=True)
+            feed = feed_for(feeds, item)
+            yield time, feed.topics[-1], to_message(item, feed, compress=True)
 
     connections: dict[str, Connection] = {}
     writer = Writer(path, version=8, storage_plugin=StoragePlugin.MCAP)

@@ -64,20 +64,24 @@ class FrameFolder:
     """The pictures in a folder, in natural order: `2` comes before `10`."""
 
     def __init__(self, folder: Path, *, fps: float | None = None) -> None:
-        files = [
-            path
-            for path in folder.iterdir()
-            if path.suffix.lower() in _PICTURE_SUFFIXES and not path.name.startswith(".")
-        ]
-        if not files:
-            raise InputError(f"{folder} holds no pictures: give the folder with the frames in it")
-        self._files = sorted(files, key=_natural_order)
+        self._files = sorted(list_pictures(folder), key=_natural_order)
         self.fps = fps or DEFAULT_FPS
-        self.count = len(files)
+        self.count = len(self._files)
 
     def __iter__(self) -> Iterator[tuple[int, Path]]:
         for index, path in enumerate(self._files):
             yield round(index / self.fps * SECOND), path
+
+
+def list_pictures(folder: Path) -> list[Path]:
+    files = [
+        path
+        for path in (folder.iterdir() if folder.is_dir() else ())
+        if path.suffix.lower() in _PICTURE_SUFFIXES and not path.name.startswith(".")
+    ]
+    if not files:
+        raise InputError(f"{folder} is not a folder of pictures: give the one that holds them")
+    return files
 
 
 def _natural_order(path: Path) -> list[Any]:

@@ -10,7 +10,16 @@ from typing import TYPE_CHECKING, Any, Literal
 import cv2
 import numpy as np
 
-from uav_perception.datatypes import SECOND, AcousticReport, Band, Frame, RadarPlot, RadarReport
+from uav_perception.datatypes import (
+    SECOND,
+    AcousticReport,
+    Band,
+    Frame,
+    Input,
+    MountPose,
+    RadarPlot,
+    RadarReport,
+)
 from uav_perception.resources import MESSAGE_DEFINITIONS
 from uav_perception.sitefile.schema import Site
 
@@ -21,6 +30,7 @@ IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
 RADAR = "uav_perception/msg/RadarReport"
 ACOUSTIC = "uav_perception/msg/AcousticReport"
+JOINTS = "sensor_msgs/msg/JointState"
 TEXT = "std_msgs/msg/String"
 _JPEG_QUALITY = 95
 
@@ -30,13 +40,14 @@ class Feed:
     """One topic of a site, and the sensor behind it."""
 
     sensor: str
-    kind: Band | Literal["radar", "acoustic"]
+    kind: Band | Literal["mount", "radar", "acoustic"]
     topic: str
     period: float = 0.0
+    joints: tuple[str, ...] = ()
 
     @property
     def types(self) -> tuple[str, ...]:
-        return {"radar": (RADAR,), "acoustic": (ACOUSTIC,)}.get(
+        return {"mount": (JOINTS,), "radar": (RADAR,), "acoustic": (ACOUSTIC,)}.get(
             self.kind, (IMAGE, COMPRESSED_IMAGE)
         )
 
@@ -45,8 +56,12 @@ class Feed:
         """A camera is also looked for where `image_transport` puts its compressed pictures."""
         return (self.topic, f"{self.topic}/compressed")[: len(self.types)]
 
-    def read(self, message: Any) -> Frame | RadarReport | AcousticReport:
+    def read(self, message: Any) -> Input:
         stamp = stamp_of(message.header)
+        if self.kind == "mount":
+            given = dict(zip(message.name, message.position, strict=False))
+            pose = list(map(given.get, self.joints, (np.nan, np.nan, 1.0)))
+            return MountPose(self.sensor, stamp, np.array(pose))
         if self.kind == "radar":
             plots = (
                 RadarPlot(p.range, p.azimuth, p.elevation, p.range_rate) for p in message.plots
@@ -65,14 +80,17 @@ def feeds_of(site: Site) -> list[Feed]:
             for r in site.rigs
             for band, camera in r.cameras.items()
         ),
+        *(Feed(r.name, "mount", m.topic, joints=(m.pan, m.tilt, m.zoom)) for r in site.rigs if (m := r.mount)),
         *(Feed(radar.name, "radar", radar.topic, radar.period) for radar in site.radars),
         *(Feed(m.name, "acoustic", m.topic, m.period) for m in site.microphones),
     ]
 
 
-def feed_for(feeds: list[Feed], item: Frame | RadarReport | AcousticReport) -> Feed:
+def feed_for(feeds: list[Feed], item: Input) -> Feed:
     if isinstance(item, Frame):
         return next(feed for feed in feeds if (feed.sensor, feed.kind) == (item.rig, item.band))
+    if isinstance(item, MountPose):
+        return next(feed for feed in feeds if (feed.sensor, feed.kind) == (item.rig, "mount"))
     return next(feed for feed in feeds if feed.sensor == item.sensor)
 
 
@@ -97,12 +115,14 @@ def serialise(message: Any) -> bytes:
     return bytes(typestore().serialize_cdr(message, message.__msgtype__))
 
 
-def to_message(item: Frame | RadarReport | AcousticReport, *, compress: bool) -> Any:
+def to_message(item: Input, feed: Feed, *, compress: bool) -> Any:
     """The rosbags message for an input whose picture, if any, is 8-bit grey or BGR."""
     types: dict[str, Any] = typestore().types
     time = types["builtin_interfaces/msg/Time"](*divmod(item.stamp, SECOND))
-    frame = f"{item.rig}_{item.band}" if isinstance(item, Frame) else item.sensor
+    frame = f"{item.rig}_{item.band}" if isinstance(item, Frame) else feed.sensor
     header = types["std_msgs/msg/Header"](time, frame)
+    if isinstance(item, MountPose):
+        return types[JOINTS](header, list(feed.joints), item.pose, np.zeros(0), np.zeros(0))
     if isinstance(item, RadarReport):
         plots = [types["uav_perception/msg/RadarPlot"](*astuple(plot)) for plot in item.plots]
         return types[RADAR](header, plots)

@@ -1,11 +1,11 @@
 """A bag, or an RGB and a thermal video, as the inputs of a site."""
 
 import heapq
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from uav_perception.datatypes import AcousticReport, Band, Frame, RadarReport
+from uav_perception.datatypes import Band, Frame, Input
 from uav_perception.errors import InputError
 from uav_perception.recordings.footage import FrameFolder, Video, open_footage
 from uav_perception.sitefile.loading import build_site
@@ -17,7 +17,7 @@ class Recording:
     """`inputs` come with their times of arrival. `count` is 0 where it is not known."""
 
     site: Site
-    inputs: Iterator[tuple[int, Frame | RadarReport | AcousticReport]]
+    inputs: Iterator[tuple[int, Input]]
     count: int
 
 
@@ -28,7 +28,7 @@ def from_bag(path: Path, site: Site | None) -> Recording:
     site = site or bag.site()
     feeds = bag.feeds(site)
 
-    def inputs() -> Iterator[tuple[int, Frame | RadarReport | AcousticReport]]:
+    def inputs() -> Iterator[tuple[int, Input]]:
         with bag:
             for time, topic, message in bag.messages(feeds):
                 yield time, feeds[topic].read(message)
@@ -36,19 +36,23 @@ def from_bag(path: Path, site: Site | None) -> Recording:
     return Recording(site, inputs(), bag.count(feeds))
 
 
+def site_of_cameras(bands: Iterable[Band]) -> Site:
+    """One unsurveyed rig, whose whole picture is the zone."""
+    cameras = {band: {"topic": band} for band in bands}
+    return build_site({"rigs": [{"name": "camera", **cameras}]}, "the command line")
+
+
 def from_footage(
     sources: Mapping[Band, str], site: Site | None, *, fps: float | None, colour: bool
 ) -> Recording:
     """The sources stand for the cameras of the site's only rig; its other sensors are left out."""
-    if site is None:
-        cameras = {band: {"topic": band} for band in sources}
-        site = build_site({"rigs": [{"name": "camera", **cameras}]}, "the command line")
+    site = site or site_of_cameras(sources)
     if len(site.rigs) != 1 or not set(sources) <= set(site.rigs[0].cameras):
         wanted = " and ".join(f"`{band}`" for band in sources)
         raise InputError(
             f"videos need a site with one rig that has {wanted}: edit it, or use a bag"
         )
-    rig = site.rigs[0].model_copy(update=dict.fromkeys(set(site.rigs[0].cameras) - set(sources)))
+    rig = site.rigs[0].model_copy(update=dict.fromkeys({"mount", *site.rigs[0].cameras} - set(sources)))
     site = site.model_copy(update={"rigs": (rig,), "radars": (), "microphones": ()})
     footage = {band: open_footage(path, fps=fps, colour=colour) for band, path in sources.items()}
 

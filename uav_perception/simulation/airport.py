@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from uav_perception.datatypes import SECOND, AcousticReport, Frame, RadarReport
+from uav_perception.datatypes import SECOND, Frame, Input
 from uav_perception.errors import InputError
 from uav_perception.simulation.cameras import SimulatedRig
 from uav_perception.simulation.reports import acoustic_report, radar_report
@@ -29,8 +29,8 @@ class Airport:
         self._site, self._seed = site, seed
         self._rigs = {}
         for index, rig in enumerate(site.rigs):
-            if rig.position is None:
-                raise InputError(f"cannot simulate {rig.name}: give its position, heading and fov")
+            if rig.position is None or rig.mount:
+                raise InputError(f"cannot simulate {rig.name}: give it a position and no mount")
             self._rigs[rig.name] = SimulatedRig(rig, np.random.default_rng([seed, index, 1]))
 
     def flights(self, time: float) -> list[Flight]:
@@ -49,7 +49,7 @@ class Airport:
 
     def inputs(
         self, start: int, seconds: float = math.inf
-    ) -> Iterator[tuple[int, Frame | RadarReport | AcousticReport]]:
+    ) -> Iterator[tuple[int, Input]]:
         """Every sensor's output with its stamp, in order, from the stamp `start`."""
         sensors = self._site.sensors
         noise = [np.random.default_rng([self._seed, index, 2]) for index in range(len(sensors))]

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.random import Generator
 
 from uav_perception.datatypes import Band, Pixels
-from uav_perception.fusion.geometry import camera_axes, focal_length
+from uav_perception.fusion.geometry import yaw_of
+from uav_perception.imaging.optics import camera_axes, focal_length, pixels_of
 from uav_perception.simulation.backdrop import backdrop
 from uav_perception.simulation.sprites import paint, render
 from uav_perception.simulation.traffic import Flight
@@ -25,7 +26,7 @@ class SimulatedRig:
     """The backdrop and its noise are drawn once, so a frame costs little more than its targets."""
 
     def __init__(self, rig: Rig, rng: Generator) -> None:
-        self._axes = camera_axes(rig.heading or 0, rig.tilt)
+        self._axes = camera_axes(yaw_of(rig.heading or 0), math.radians(rig.tilt))
         self._origin = np.array(rig.position)
         self._focal = {
             band: focal_length(SIZES[band][0], camera.fov or 0)
@@ -49,7 +50,7 @@ class SimulatedRig:
             if offset[0] < 5 * flight.span:
                 continue
             centre, span = (
-                size / 2 - focal * offset[1:] / offset[0],
+                pixels_of(offset, size, focal),
                 focal * flight.span / offset[0],
             )
             if (np.abs(centre - size / 2) > size / 2 + span).any():

@@ -80,6 +80,31 @@ def multirotor(rng: Generator) -> Shape:
     return lambda _: parts
 
 
+def flying_wing(rng: Generator) -> Shape:
+    """A fixed-wing drone: swept, tailless, with winglets and a pusher motor."""
+    sweep, chord = rng.uniform(0.15, 0.3), rng.uniform(0.28, 0.42)
+    parts = [
+        Part(_ellipsoid((0.03, 0, 0.01), (0.6 * chord, 0.06, 0.04)), 0.7),
+        Part(_ellipsoid((-0.5 * chord, 0, 0.02), (0.03, 0.03, 0.03)), 1.0),
+        *_both_sides(
+            Part(_panel((0, 0, 0), chord, (-sweep, 0.5, 0.01), 0.13), 0.3),
+            Part(_panel((-sweep, 0.5, -0.02), 0.13, (-sweep - 0.04, 0.5, 0.1), 0.07), 0.3),
+        ),
+    ]
+    return lambda _: parts
+
+
+def insect(rng: Generator) -> Shape:
+    """Its wings beat far faster than a camera's frames, so they flicker as a haze."""
+    body, beats = Part(_ellipsoid((0, 0, 0), (0.35, 0.1, 0.1)), 0.5), rng.uniform(25, 200)
+
+    def parts(time: float) -> list[Part]:
+        lift = 0.3 * math.sin(math.tau * beats * time)
+        return [body, *_both_sides(Part(_panel((0.1, 0, 0), 0.15, (0, 0.45, lift), 0.35), 0.3, 0.5))]
+
+    return parts
+
+
 def bird(rng: Generator) -> Shape:
     length, girth, chord = rng.uniform(0.17, 0.28), rng.uniform(0.04, 0.07), rng.uniform(0.11, 0.22)
     beats, swing, sweep = rng.uniform(2.2, 7), rng.uniform(0.45, 0.9), rng.uniform(0.03, 0.16)

@@ -6,7 +6,8 @@ from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from uav_perception.errors import InputError
 from uav_perception.sitefile.schema import Section, Site

@@ -39,11 +39,18 @@ class Camera(Subscriber):
     masks: tuple[tuple[float, float, Positive, Positive], ...] = ()
 
 
+class Mount(Subscriber):
+    pan: str = "pan"
+    tilt: str = "tilt"
+    zoom: str = "zoom"
+
+
 class Rig(Section):
     name: Name
     rgb: Camera | None = None
     ir: Camera | None = None
     ir_to_rgb: Affine | None = None
+    mount: Mount | None = None
     position: Position | None = None
     heading: Heading | None = None
     tilt: Annotated[float, Field(ge=-90, le=90)] = 0.0
@@ -65,9 +72,10 @@ class Rig(Section):
     def _complete(self) -> "Rig":
         if not self.cameras:
             raise ValueError("a rig needs `rgb`, `ir` or both")
-        geometry = [self.position, self.heading, *(camera.fov for camera in self.cameras.values())]
-        if len({value is None for value in geometry}) > 1:
-            raise ValueError("give `position`, `heading` and each camera's `fov`, or none of them")
+        if (self.position is None) != (self.heading is None):
+            raise ValueError("give both `position` and `heading`, or neither")
+        if (self.position or self.mount) and not all(c.fov for c in self.cameras.values()):
+            raise ValueError("with a `position` or a `mount`, give each camera's `fov` too")
         return self
 
 
@@ -148,10 +156,11 @@ class Site(Section):
                 "the site has no sensor; add one under `rigs`, `radars` or `microphones`"
             )
         cameras = [camera for rig in self.rigs for camera in rig.cameras.values()]
+        mounts = [rig.mount for rig in self.rigs if rig.mount]
         for kind, values in {
             "sensor name": [sensor.name for sensor in self.sensors],
             "zone name": [zone.name for zone in self.zones],
-            "topic": [source.topic for source in (*cameras, *self.radars, *self.microphones)],
+            "topic": [source.topic for source in (*cameras, *mounts, *self.radars, *self.microphones)],
         }.items():
             for value, count in Counter(values).items():
                 if count > 1:

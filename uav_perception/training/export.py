@@ -9,10 +9,11 @@ import onnx
 import torch
 from torch import nn
 
+from uav_perception.datatypes import FEATURES
 from uav_perception.inference.model_file import FORMAT_VERSION
 from uav_perception.models.blocks import fold_norms
 from uav_perception.models.finder import FinderNet
-from uav_perception.naming.silhouette import SILHOUETTE_SIZE
+from uav_perception.models.namer import PICTURE_VALUES
 
 
 def export_model(net: nn.Module, path: Path) -> None:
@@ -21,7 +22,7 @@ def export_model(net: nn.Module, path: Path) -> None:
         architecture, example = "finder", torch.zeros(1, 1, 64, 64, dtype=torch.uint8)
         free_axes = {0: "batch", 2: "height", 3: "width"}
     else:
-        architecture, example = "namer", torch.zeros(1, 4, SILHOUETTE_SIZE, SILHOUETTE_SIZE)
+        architecture, example = "namer", torch.zeros(1, PICTURE_VALUES + FEATURES)
         free_axes = {0: "batch"}
     buffer = io.BytesIO()
     with warnings.catch_warnings():

@@ -36,7 +36,7 @@ def fit(net: nn.Module, loss_of_batch: Callable[[], Tensor], minutes: float, pat
     that is cut short still leaves a model.
     """
     optimiser = torch.optim.AdamW(net.parameters(), weight_decay=0.03, fused=True)
-    average = AveragedModel(net, multi_avg_fn=get_ema_multi_avg_fn(0.995), use_buffers=True)
+    average = AveragedModel(net, multi_avg_fn=get_ema_multi_avg_fn(0.995), use_buffers=True)  # type: ignore[no-untyped-call]
     budget, start = 60 * minutes, time.monotonic()
     saved, steps, smoothed = start, 0, 0.0
     with tqdm(total=round(budget), desc=path.stem, unit="s", mininterval=5) as progress:

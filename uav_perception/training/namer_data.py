@@ -1,76 +1,163 @@
-"""Runs of silhouettes, real and rendered, for training the namer."""
+"""Runs of silhouettes for training the namer: real, rendered, and the finder's own mistakes."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
-from uav_perception.datatypes import LABELS, Band, Floats, Pixels
-from uav_perception.imaging.crops import cut_crop
+from uav_perception.datatypes import DRONE, LABELS, Band, Crop, Floats, Pixels
+from uav_perception.detection.heatmap import find_boxes
+from uav_perception.imaging.boxes import around, centres, holds
+from uav_perception.imaging.camera_motion import UNKNOWN_MOTION, CameraMotion
+from uav_perception.imaging.crops import CROP_SIZE, cut_crop
+from uav_perception.inference.backend import Backend
+from uav_perception.naming.behaviour import TRACE_LENGTH
+from uav_perception.naming.opinion import CLUTTER
 from uav_perception.naming.silhouette import WINDOW, silhouette
-from uav_perception.simulation.backdrop import fractal_noise
-from uav_perception.training.halmstad import Clip
+from uav_perception.naming.trace import Trace
+from uav_perception.training.blemishes import add_blemishes
+from uav_perception.training.finder_data import may_be_unlabelled
+from uav_perception.training.halmstad import Clip, LabelledFrame
 from uav_perception.training.rendered import RenderedTarget, degrade, log_uniform
 
 _RATE = 30
+_SHORT_RUN = 12
+# Spans a second, and a second squared, at which each class flies and changes its velocity.
+_SPEEDS = ((0.05, 35), (3, 25), (2, 7), (0.2, 5))
+_ACCELERATIONS = ((0.1, 6), (0.2, 4), (0.002, 0.03), (0.01, 0.15))
+_STILL = [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0]]
 
 
 @dataclass(frozen=True)
 class Run:
-    """One target's silhouettes at 30 a second, stored as bytes."""
+    """One target at 30 frames a second: silhouettes as bytes, and its trace's rows."""
 
     label: int
-    source: str
+    band: Band
+    clip: str
+    zoom: float
     silhouettes: Pixels
+    trace: Floats
 
 
-def real_runs(clip: Clip, rng: Generator) -> list[Run]:
-    """Each labelled target as recorded, and as it would look from further away."""
-    zooms = (1.0, rng.uniform(0.65, 0.95), rng.uniform(0.4, 0.65))
-    noise = rng.uniform(0.3, 2)
-    found: dict[tuple[int, int, float], list[Pixels]] = defaultdict(list)
-    for frame in clip.frames(every=clip.fps // _RATE):
+class _Collector:
+    def __init__(self) -> None:
+        self.trace = Trace(None)
+        self._silhouettes: list[Pixels] = []
+
+    def add(self, step: int, crop: Crop) -> None:
+        if outline := silhouette(crop):
+            self._silhouettes.append((outline.pixels * 255).astype(np.uint8))
+            self.trace.add(step / _RATE, outline, crop)
+
+    def runs(self, label: int, band: Band, clip: str = "", zoom: float = 1.0) -> list[Run]:
+        if len(self._silhouettes) < WINDOW:
+            return []
+        return [Run(label, band, clip, zoom, np.stack(self._silhouettes), np.array(self.trace.rows))]
+
+
+def real_runs(clip: Clip, finder: Backend, rng: Generator) -> list[Run]:
+    """Each labelled target as recorded and from further away, and what the finder mistook."""
+    zooms, noise = (1.0, rng.uniform(0.65, 0.9), rng.uniform(0.4, 0.62)), rng.uniform(0.2, 1.5)
+    camera, frames = CameraMotion(), list(clip.frames(every=clip.fps // _RATE))
+    found: dict[tuple[int, int, float], _Collector] = defaultdict(_Collector)
+    for step, frame in enumerate(frames):
+        motion = camera.step(frame.grey, frame.boxes).tolist()
+        for collector in found.values():
+            collector.trace.carry(motion)
         for box, identity, label in zip(frame.boxes, frame.identities, frame.labels, strict=True):
-            side = int(2.5 * box[2:].max()) + 40
-            middle = np.round(box[:2] + box[2:] / 2) + (side - 1) % 2 / 2
-            around = cv2.getRectSubPix(frame.grey, (side, side), tuple(middle.tolist()))
+            crop = _cut_loosely(frame.grey, box, clip.band, rng)
             for zoom in zooms:
-                seen = around
-                if zoom < 1:
-                    small = cv2.resize(around, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
-                    seen = degrade(small, rng, noise=noise, quality=None)
-                size = box[2:] * zoom * rng.uniform(0.92, 1.08)
-                centre = len(seen) / 2 + rng.normal(0, 0.6, 2)
-                found[label, identity, zoom] += _outline(seen, centre, size, clip.band)
-    return [
-        Run(int(label), clip.band, np.stack(run))
-        for (label, _, _), run in found.items()
-        if len(run) >= WINDOW
-    ]
+                seen = crop if zoom == 1 else _from_further(crop, zoom, noise, rng)
+                found[int(label), identity, zoom].add(step, seen)
+    runs = [run for key, own in found.items() for run in own.runs(key[0], clip.band, clip.name, key[2])]
+    for start in range(0, len(frames) - _SHORT_RUN, 75):
+        pictures = [frame.grey for frame in frames[start : start + _SHORT_RUN]]
+        for box in _mistakes(frames[start], finder):
+            runs += _clutter_runs(pictures, box, clip.band, rng, clip.name)
+    return runs
 
 
-def rendered_runs(label: int, rng: Generator) -> list[Run]:
-    """Half a second of one rendered target; empty if it was too faint to see."""
-    span = log_uniform(rng, 5, 50)
-    target = RenderedTarget(rng, LABELS[label], span)
-    side, looseness = int(2 * span) + 30, rng.uniform(5, 16)
-    clouds = log_uniform(rng, 0.1, 4) * fractal_noise(rng, side, side, cell=32, roughness=0.5)
-    level, noise = 120 + log_uniform(rng, 35, 135), log_uniform(rng, 0.3, 3)
+def rendered_runs(label: int, band: Band, scene: Pixels, rng: Generator) -> list[Run]:
+    """A moment of one rendered target in front of `scene`, which is usually faded to near sky."""
+    span = log_uniform(rng, 4, 60)
+    target = RenderedTarget(rng, LABELS[label], span, band, lights=band == "rgb" and rng.random() < 0.04)
+    side, looseness = int(1.6 * span) + 36, rng.uniform(5, 16)
+    ground = cv2.getRectSubPix(scene, (side, side), tuple(rng.random(2) * scene.shape[::-1]))
+    level, noise = 110 + log_uniform(rng, 35, 145), log_uniform(rng, 0.3, 3)
+    texture = (ground - ground.mean()) / (ground.std() + 3) * (level - 110) * log_uniform(rng, 0.004, 0.14)
     quality = int(rng.integers(60, 96)) if rng.random() < 0.5 else None
-    centre, drift = side / 2 + rng.normal(0, 1, 2), rng.normal(0, 0.2, 2)
-    run = []
-    for step in range(2 * WINDOW):
-        picture = 120 + clouds
-        sprite = target.sprite(centre + step * drift, step / _RATE)
-        target.draw(picture, sprite, level)
+    centre, drift = side / 2 + rng.normal(0, 1, 2), rng.normal(0, log_uniform(rng, 0.01, 0.4), 2)
+    length = TRACE_LENGTH if rng.random() < 0.35 else _SHORT_RUN
+    path, steadied = _flight(label, target.forward(), span, length, rng)
+    shimmer, collector = log_uniform(rng, 0.01, 0.12), _Collector()
+    for step in range(length):
+        picture = (110 + texture).astype(np.float32)
+        sprite = target.sprite(centre + step * drift % 1, step / _RATE)
+        target.draw(picture, sprite, level + (level - 110) * rng.normal(0, shimmer))
+        box = around(centres(sprite.box), 1.1 * sprite.box[2:] + looseness)
         seen = degrade(picture, rng, noise=noise, quality=quality)
-        middle = sprite.box[:2] + sprite.box[2:] / 2 + rng.normal(0, 0.6, 2)
-        run += _outline(seen, middle, 1.1 * sprite.box[2:] + looseness, "rgb")
-    return [Run(label, "rendered", np.stack(run))] if len(run) >= WINDOW else []
+        crop = _cut_loosely(seen, box, band, rng)
+        shift = np.append(path[step] - step * drift % 1, (0, 0))
+        collector.trace.carry(_STILL if steadied else UNKNOWN_MOTION.tolist())
+        collector.add(step, replace(crop, box=crop.box + shift))
+    return collector.runs(label, band)
 
 
-def _outline(grey: Pixels, centre: Floats, size: Floats, band: Band) -> list[Pixels]:
-    found = silhouette(cut_crop(grey, np.concatenate([centre - size / 2, size]), band))
-    return [] if found is None else [(found.pixels * 255).astype(np.uint8)]
+def _flight(label: int, forward: Floats, span: float, length: int, rng: Generator) -> tuple[Floats, bool]:
+    """A path in pixels, and whether it is free of the camera's own turning."""
+    times = np.arange(length)[:, None] / _RATE
+    heading = span * rng.normal(0, (0.7, 0.25)) if label == DRONE else forward
+    acceleration = span * log_uniform(rng, *_ACCELERATIONS[label]) * rng.normal(0, (1, 0.5))
+    path = heading * log_uniform(rng, *_SPEEDS[label]) * times + acceleration * times**2 / 2
+    path += rng.normal(0, log_uniform(rng, 0.01, 0.3), path.shape)
+    if rng.random() < 0.2:  # a camera that follows it by hand, or in jerks
+        rates = rng.normal(0, log_uniform(rng, 0.3, 15), (length // 8 + 1, 2)) * (1, 0.3)
+        return path * rng.random() + rates.repeat(8, axis=0)[:length].cumsum(axis=0), False
+    return path, rng.random() < 0.7
+
+
+def rendered_clutter(scene: Pixels, band: Band, finder: Backend, rng: Generator) -> list[Run]:
+    """What the finder likes best in a scene with no target."""
+    spoilt = scene[: min(scene.shape), : min(scene.shape)].astype(np.float32)
+    add_blemishes(spoilt, rng, np.zeros((0, 4)))
+    noise, runs = log_uniform(rng, 0.3, 3), []
+    boxes, _ = find_boxes(finder, degrade(spoilt, rng, noise=noise, quality=None))
+    for box in boxes[:3]:
+        side = int(1.5 * box[2:].max()) + 24
+        near = cv2.getRectSubPix(spoilt, (side, side), tuple(centres(box).round().tolist()))
+        pictures = [degrade(near, rng, noise=noise, quality=None) for _ in range(_SHORT_RUN)]
+        runs += _clutter_runs(pictures, around(np.full(2, side / 2), box[2:]), band, rng, "")
+    return runs
+
+
+def _mistakes(frame: LabelledFrame, finder: Backend) -> list[Floats]:
+    boxes, _ = find_boxes(finder, frame.grey)
+    margins = around(centres(frame.boxes), 1.5 * frame.boxes[:, 2:] + 16)
+    boxes = boxes[~holds(margins, centres(boxes)).any(axis=0)]
+    return [box for box in boxes[:5] if not may_be_unlabelled(frame.grey, box)]
+
+
+def _clutter_runs(pictures: list[Pixels], box: Floats, band: Band, rng: Generator, clip: str) -> list[Run]:
+    collector = _Collector()
+    for step, picture in enumerate(pictures):
+        collector.trace.carry(_STILL)
+        collector.add(step, _cut_loosely(picture, box, band, rng))
+    return collector.runs(CLUTTER, band, clip)
+
+
+def _cut_loosely(grey: Pixels, box: Floats, band: Band, rng: Generator) -> Crop:
+    """As unsteadily as the finder's boxes are."""
+    middle, size = centres(box) + rng.normal(0, 0.5, 2), box[2:] * rng.uniform(0.95, 1.05)
+    return cut_crop(grey, around(middle, size), band)
+
+
+def _from_further(crop: Crop, zoom: float, noise: float, rng: Generator) -> Crop:
+    side = round(crop.side * zoom)
+    if side >= CROP_SIZE:
+        return replace(crop, side=side)
+    small = cv2.resize(crop.pixels, (side, side), interpolation=cv2.INTER_AREA)
+    pixels = cv2.resize(degrade(small, rng, noise=noise, quality=None), (CROP_SIZE, CROP_SIZE))
+    return replace(crop, side=side, pixels=pixels)

@@ -1,67 +1,100 @@
-"""Balanced sampling and augmentation for the namer."""
+"""Balanced sampling and augmentation for the naming nets."""
 
+import itertools
+import math
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from tqdm import tqdm
 
-from uav_perception.datatypes import LABELS, Floats
-from uav_perception.models.namer import NamerNet
-from uav_perception.naming.silhouette import WINDOW, describe
+from uav_perception.datatypes import BANDS, FEATURES, LABELS, Floats
+from uav_perception.inference.backend import Backend
+from uav_perception.models.namer import PICTURE_SHAPE, PICTURE_VALUES, NamerNet
+from uav_perception.naming.behaviour import TRACE_LENGTH
+from uav_perception.naming.opinion import CLUTTER, namer_input
+from uav_perception.naming.silhouette import WINDOW
+from uav_perception.training.finder_data import empty_scenes
 from uav_perception.training.fitting import fit, mixed_precision, training_device
 from uav_perception.training.halmstad import Clip
-from uav_perception.training.namer_data import Run, real_runs, rendered_runs
+from uav_perception.training.namer_data import Run, real_runs, rendered_clutter, rendered_runs
 
-_PER_GROUP = 8
-_RENDERED_PER_CLIP = 20
+_PER_GROUP = 4
+_SCENES_PER_CLIP = 3
+_RENDERED_BEHAVIOUR_WEIGHT = 0.4
+_FEATURE_NOISE = 0.3
 
 
-def train_namer(clips: list[Clip], *, minutes: float, seed: int, path: Path) -> None:
-    """Each batch holds every class equally, from each of visible, thermal and rendered."""
+def gather_runs(clips: list[Clip], finder: Backend, rng: Generator) -> list[Run]:
+    runs = []
+    for clip in tqdm(clips, desc="cutting silhouettes", disable=None):
+        runs += real_runs(clip, finder, rng)
+    scenes = empty_scenes(_SCENES_PER_CLIP * len(clips), rng)
+    for scene, band in itertools.product(tqdm(scenes, desc="rendering", disable=None), BANDS):
+        runs += rendered_clutter(scene, band, finder, rng)
+        for label in range(len(LABELS)):
+            runs += rendered_runs(label, band, scene, rng)
+    return runs
+
+
+def train_namer(runs: Iterable[Run], *, minutes: float, seed: int, path: Path) -> None:
+    """Each batch holds every class equally, in each band, both real and rendered.
+
+    Within a group each clip is as likely as any other, however many targets it has.
+    """
     rng, device = np.random.default_rng(seed), training_device()
     torch.manual_seed(seed)
-    groups: dict[tuple[int, str], list[Run]] = defaultdict(list)
-    for clip in tqdm(clips, desc="cutting silhouettes", disable=None):
-        runs = real_runs(clip, rng)
-        for index in range(_RENDERED_PER_CLIP):
-            runs += rendered_runs(index % len(LABELS), rng)
-        for run in runs:
-            groups[run.label, run.source].append(run)
-    net = NamerNet().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    groups: dict[tuple[int, str, bool], dict[object, list[Run]]] = defaultdict(lambda: defaultdict(list))
+    for number, run in enumerate(runs):
+        groups[run.label, run.band, bool(run.clip)][run.clip or number].append(run)
+    pools = [
+        list(clips.values())
+        for (label, _, _), clips in groups.items()
+        for _ in range(_PER_GROUP // 2 if label == CLUTTER else _PER_GROUP)
+    ]
+    net: nn.Module = NamerNet().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def loss_of_batch() -> Tensor:
-        runs = [own[i] for own in groups.values() for i in rng.integers(len(own), size=_PER_GROUP)]
-        descriptions = torch.from_numpy(np.stack([_sample(run, rng) for run in runs])).to(device)
-        labels = torch.tensor([run.label for run in runs], device=device)
-        inputs = _warp(descriptions).contiguous(memory_format=torch.channels_last)
+        clips = [pool[rng.integers(len(pool))] for pool in pools]
+        batch = [clip[rng.integers(len(clip))] for clip in clips]
+        rows = _disturb(torch.from_numpy(np.stack([_sample(run, rng) for run in batch])))
+        labels = torch.tensor([run.label for run in batch], device=device)
+        weights = torch.tensor([1 if run.clip else _RENDERED_BEHAVIOUR_WEIGHT for run in batch])
         with mixed_precision(device):
-            logits = net(inputs)
-        return functional.cross_entropy(logits.float(), labels, label_smoothing=0.05)
+            by_shape, by_behaviour = net(rows.to(device)).float().tensor_split([CLUTTER + 1], 1)
+        behaviour = functional.cross_entropy(by_behaviour, labels, ignore_index=CLUTTER, reduction="none")
+        shape = functional.cross_entropy(by_shape, labels, label_smoothing=0.05)
+        return shape + (behaviour * weights.to(device)).mean()
 
     fit(net, loss_of_batch, minutes, path)
 
 
 def _sample(run: Run, rng: Generator) -> Floats:
-    """A window at 10 to 30 frames a second, sometimes as short as a new track's."""
-    length = WINDOW if rng.random() < 0.85 else int(rng.integers(1, WINDOW))
-    step = min(int(rng.choice([1, 1, 2, 3])), len(run.silhouettes) // length)
-    start = rng.integers(len(run.silhouettes) - step * (length - 1))
-    window = run.silhouettes[start::step][:length] / np.float32(255)
-    return describe(window ** np.float32(np.exp(rng.normal(0, 0.25))))
+    """A moment at 10 to 30 frames a second, sometimes as early as a new track's first."""
+    step = min((1, 1, 1, 2, 3)[rng.integers(5)], len(run.trace) // WINDOW)
+    length = TRACE_LENGTH if rng.random() < 0.75 else int(2 ** rng.uniform(0, 5))
+    length = min(-(-length // step), len(run.trace) // step)
+    start = rng.integers(len(run.trace) - step * (length - 1))
+    picks = start + step * np.arange(length)
+    window = run.silhouettes[picks[-WINDOW:]] / np.float32(255)
+    return namer_input(window ** np.float32(math.exp(rng.normal(0, 0.25))), run.trace[picks], run.band)
 
 
-def _warp(descriptions: Tensor) -> Tensor:
-    """Mirror, tilt, stretch and shift each description a little."""
-    count = len(descriptions)
+def _disturb(rows: Tensor) -> Tensor:
+    """Mirror, tilt, stretch and shift each description, and blur the features but the band."""
+    count = len(rows)
     angle = 0.2 * torch.randn(count)
     rotation = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], 1).view(-1, 2, 2)
     stretch = (0.1 * torch.randn(count, 1, 2)).exp()
     stretch[:, 0, 0] *= torch.randn(count).sign()
     maps = torch.cat([rotation * stretch, 0.03 * torch.randn(count, 2, 1)], 2)
-    grid = functional.affine_grid(maps, list(descriptions.shape), align_corners=False)
-    return functional.grid_sample(descriptions, grid.to(descriptions.device), align_corners=False)
+    grid = functional.affine_grid(maps, [count, *PICTURE_SHAPE], align_corners=False)
+    pictures = rows[:, :PICTURE_VALUES].reshape(-1, *PICTURE_SHAPE)
+    pictures = functional.grid_sample(pictures, grid, padding_mode="border", align_corners=False)
+    noise = _FEATURE_NOISE * torch.randn(count, FEATURES) * (torch.arange(FEATURES) > 0)
+    return torch.cat([pictures.flatten(1), rows[:, PICTURE_VALUES:] + noise], 1)

@@ -6,14 +6,17 @@ import numpy as np
 
 from uav_perception.datatypes import Floats, Track, Tracks, TrackState, View
 from uav_perception.errors import BrokenMessageError
-from uav_perception.fusion.geometry import camera_axes, focal_length, spherical
+from uav_perception.fusion.geometry import spherical, yaw_of
 from uav_perception.fusion.observation import Observation
 from uav_perception.imaging.boxes import centres
+from uav_perception.imaging.optics import camera_axes, focal_length, rays_through
 from uav_perception.sitefile.schema import Rig
+
+_REAL = (TrackState.CONFIRMED, TrackState.COASTING)
 
 
 class CameraSensor:
-    """A level pinhole camera. Without a position and heading it gives classes and no angles."""
+    """A level pinhole camera. Without its position and aim it gives classes and no angles."""
 
     period = 0.2
 
@@ -21,27 +24,30 @@ class CameraSensor:
         self.name, self.reach = rig.name, rig.reach
         self.origin: Floats = np.array(rig.position or (np.nan,) * 3)
         self.parts = tuple(f"{rig.name}/{band}" for band in rig.cameras)
+        self.parts += (f"{rig.name}/mount",) if rig.mount else ()
         self._rig = rig
-        self._axes = camera_axes(rig.heading or 0, rig.tilt)
 
     def heard(self, report: Tracks) -> tuple[str, ...]:
-        return tuple(f"{self.name}/{band}" for band in report.view.bands)
+        posed = ("mount",) if np.isfinite(report.view.pose).all() else ()
+        return tuple(f"{self.name}/{part}" for part in (*report.view.bands, *posed))
 
     def observe(self, report: Tracks) -> list[Observation]:
         if report.view.camera not in self._rig.cameras or not report.view.width:
             raise BrokenMessageError("tracks from an unknown camera: give every node one site file")
-        confirmed = [track for track in report.tracks if track.state != TrackState.TENTATIVE]
+        confirmed = [track for track in report.tracks if track.state in _REAL]
         return [self._sighting(track, report.view) for track in confirmed]
 
     def _sighting(self, track: Track, view: View) -> Observation:
         if not (np.isfinite(track.box).all() and track.class_probabilities.sum() > 0):
             raise BrokenMessageError("a track without a box or classes: check what publishes it")
         values, errors = np.full((2, 4), np.nan)
-        if fov := self._rig.cameras[view.camera].fov:
-            focal = focal_length(view.width, fov)
-            x, y = centres(track.box)
-            ray = self._axes @ (focal, view.width / 2 - x, view.height / 2 - y)
-            values[:2] = spherical(ray)[:2]
+        rig = self._rig
+        if rig.heading is not None and (fov := rig.cameras[view.camera].fov):
+            pan, tilt, zoom = view.pose if rig.mount else (0, 0, 1)
+            focal = zoom * focal_length(view.width, fov)
+            axes = camera_axes(yaw_of(rig.heading) + pan, math.radians(rig.tilt) + tilt)
+            ray = rays_through(centres(track.box), np.array([view.width, view.height]), focal)
+            values[:2] = spherical(axes @ ray)[:2]
             blur = np.sqrt(track.covariance.diagonal()[:2]) / focal
             errors[:2] = np.hypot(math.radians(self._rig.aim_error), blur)
         fresh = track.state == TrackState.CONFIRMED

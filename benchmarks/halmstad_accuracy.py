@@ -1,0 +1,120 @@
+"""Detection, naming and alerts on Halmstad `val`, through `run` with its defaults."""
+
+import argparse
+import contextlib
+import io
+from pathlib import Path
+
+import numpy as np
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+from scoring import Results, hits, read_table, run
+
+from uav_perception.datatypes import BANDS, LABELS
+from uav_perception.imaging.crops import cut_crop
+from uav_perception.naming.silhouette import silhouette
+from uav_perception.training.halmstad import Clip, list_clips
+
+RADII = (0, 1.5, 2, 4, np.inf)
+Scored = list[tuple[Clip, np.ndarray, Results]]
+
+
+def average_precisions(scored: Scored) -> np.ndarray:
+    """COCO's AP50 for each class."""
+    sets = []
+    for side in ([truth for _, truth, _ in scored], [ours.detections for _, _, ours in scored]):
+        rows = [(1000 * clip + int(row[0]), row) for clip, own in enumerate(side) for row in own]
+        sets.append(COCO())
+        sets[-1].dataset = {
+            "images": [{"id": number} for number in range(1000 * len(scored))],
+            "categories": [{"id": number + 1} for number in range(len(LABELS))],
+            "annotations": [
+                {"id": n, "image_id": image, "category_id": int(row[7]), "bbox": list(row[2:6])}
+                | {"score": row[6], "area": 1, "iscrowd": 0}
+                for n, (image, row) in enumerate(rows, 1)
+            ],
+        }
+        sets[-1].createIndex()
+    judge = COCOeval(*sets, "bbox")
+    judge.params.iouThrs, judge.params.areaRng = np.array([0.5]), judge.params.areaRng[:1]
+    judge.evaluate()
+    judge.accumulate()
+    return judge.eval["precision"][0, :, :, 0, -1].mean(axis=0)
+
+
+def named_tracks(clip: Clip, truth: np.ndarray, ours: Results) -> list[tuple[float, bool, float]]:
+    """RMS radius, whether the last name is right, and class, for each 2 s track on a target."""
+    radii: dict[int, list[float]] = {}
+    for frame in clip.frames(every=10):
+        for box, identity in zip(frame.boxes, frame.identities, strict=True):
+            outline = silhouette(cut_crop(frame.grey, box, clip.band))
+            radii.setdefault(identity, []).append(outline.radius if outline else 0)
+    named = []
+    for identity in np.unique(ours.tracks[:, 1]):
+        rows = ours.tracks[ours.tracks[:, 1] == identity]
+        held = truth[hits(truth, rows).any(axis=1)]
+        if rows[-1, 0] - rows[0, 0] >= 2 * clip.fps and len(held) > len(rows) / 2:
+            middle = held[len(held) // 2]
+            named.append((np.median(radii.get(middle[1], [0])), rows[-1, 7] == middle[7], middle[7]))
+    return named
+
+
+def report_names(scored: Scored) -> None:
+    radii, right, _ = np.array([track for entry in scored for track in named_tracks(*entry)]).T
+    print(f"  named right: {right.sum():.0f} of {len(right)} tracks ({right.mean():.0%})")
+    for low, high in [*zip(RADII, RADII[1:], strict=False), (2, np.inf)]:
+        own = right[(radii >= low) & (radii < high)]
+        print(f"    radius {low} to {high} px: {own.sum():.0f} of {len(own)}")
+
+
+def report_alerts(scored: Scored) -> None:
+    drones = [(clip, truth, ours) for clip, truth, ours in scored if "DRONE" in clip.name]
+    others = [(clip, truth, ours) for clip, truth, ours in scored if "DRONE" not in clip.name]
+    delays = [
+        stamp - (truth[0, 0] - 1) / clip.fps
+        for clip, truth, ours in drones
+        if (stamp := ours.first("alarm")) is not None
+    ]
+    silent = sum(not ours.alerts for _, _, ours in drones)
+    print(f"  drone clips: {len(delays)} of {len(drones)} alarm, after {np.median(delays):.2f} s; {silent} silent")
+    alarms = [{a["id"] for a in ours.alerts if a["level"] == "alarm"} for _, _, ours in others]
+    cautions = sum(ours.first("caution") is not None for _, _, ours in others)
+    hours = sum(truth[:, 0].max() / clip.fps for clip, truth, _ in others) / 3600
+    print(f"  other clips: {sum(map(bool, alarms))} of {len(others)} alarm, {cautions} caution")
+    print(f"  false alarms: {sum(map(len, alarms)) / hours:.0f} an hour, over {60 * hours:.1f} minutes")
+
+
+def score_band(clips: list[Clip], options: list[str]) -> Scored:
+    return [
+        (
+            clip,
+            read_table(clip.root / "gt" / f"{clip.name}.txt"),
+            run("run", f"--{clip.band}", clip.video, "--fps", clip.fps, *options),
+        )
+        for clip in clips
+    ]
+
+
+def report(scored: Scored) -> None:
+    with contextlib.redirect_stdout(io.StringIO()):
+        precisions = average_precisions(scored)
+    print(f"  mAP50 {precisions.mean():.3f}:", dict(zip(LABELS, precisions.round(3).tolist(), strict=True)))
+    matches = [hits(truth, ours.tracks) for _, truth, ours in scored]
+    held = np.concatenate([match.any(axis=1) for match in matches]).mean()
+    strays = sum((~m.any(axis=0)).sum() for m in matches) / sum(t[:, 0].max() for _, t, _ in scored)
+    print(f"  a track's centre is in {held:.1%} of boxes; {strays:.2f} tracks a frame in none")
+    report_names(scored)
+    report_alerts(scored)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to `run`.")
+    parser.add_argument("halmstad", type=Path)
+    arguments, options = parser.parse_known_args()
+    for band in BANDS:
+        print(band)
+        report(score_band([c for c in list_clips(arguments.halmstad, "val") if c.band == band], options))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,31 @@
+"""How often `detect`'s best box is on the drone, in thermal pictures from other cameras."""
+
+import argparse
+import json
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from scoring import hits, run
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to `detect`.")
+    parser.add_argument("stills", type=Path, help="pictures and their COCO labels.json")
+    arguments, options = parser.parse_known_args()
+    labels = json.loads((arguments.stills / "labels.json").read_text())
+    found = run("detect", "--ir", arguments.stills, *options).detections
+    scenes = defaultdict(list)
+    for frame, image in enumerate(sorted(labels["images"], key=lambda i: i["file_name"]), 1):
+        boxes = [a["bbox"] for a in labels["annotations"] if a["image_id"] == image["id"]]
+        truth = np.array([[frame, 0, x + 1, y + 1, w, h] for x, y, w, h in boxes]).reshape(-1, 6)
+        own = found[found[:, 0] == frame]
+        hit = hits(truth, own[np.argsort(-own[:, 6])[:1]]).any()
+        for scene in ("all", image["file_name"].partition("_")[0]):
+            scenes[scene].append(hit)
+    for scene, own in scenes.items():
+        print(f"{scene}: {sum(own)} of {len(own)} ({np.mean(own):.1%})")
+
+
+if __name__ == "__main__":
+    main()

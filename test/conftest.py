@@ -1,0 +1,64 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from uav_perception.cli.main import main
+from uav_perception.resources import EXAMPLE_SITE
+from uav_perception.sitefile.loading import load_site
+
+# Whatever starts the tests, DDS stays on this computer and out of the default domain.
+os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+os.environ["ROS_DOMAIN_ID"] = str(20 + os.getpid() % 80)
+os.environ.pop("ROS_STATIC_PEERS", None)
+os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
+if os.environ.get("ROS_DISTRO") == "humble":
+    os.environ["ROS_LOCALHOST_ONLY"] = "1"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("UAV_PERCEPTION_DATA", ""))
+    if not (folder / "halmstad").is_dir():
+        pytest.skip("UAV_PERCEPTION_DATA does not name the folder of public data sets")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def site():
+    return load_site(EXAMPLE_SITE)
+
+
+@pytest.fixture(scope="session")
+def bag(tmp_path_factory):
+    """Fourteen simulated seconds, in which the drone enters the zone. `truth.csv` is beside it."""
+    path = tmp_path_factory.mktemp("simulated") / "bag"
+    truth = path.with_name("truth.csv")
+    assert main(["simulate", "--out", str(path), "--truth", str(truth), "--seconds", "14"]) == 0
+    return path
+
+
+@pytest.fixture(scope="session")
+def bag_results(bag):
+    out = bag.with_name("results")
+    assert main(["run", "--bag", str(bag), "--out", str(out)]) == 0
+    return out
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs the command line, and returns its exit status, stdout and last line of stderr."""
+
+    def run(*arguments):
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        out, err = capsys.readouterr()
+        return status, out, err.strip().rpartition("\n")[2]
+
+    return run

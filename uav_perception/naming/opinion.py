@@ -1,0 +1,49 @@
+"""One look at a target by the naming nets."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from uav_perception.datatypes import LABELS, Band, Floats
+from uav_perception.inference.backend import Backend
+from uav_perception.naming.behaviour import behaviour
+from uav_perception.naming.silhouette import describe
+from uav_perception.naming.trace import LOG_RADIUS
+
+CLUTTER = len(LABELS)
+
+# How far each net is believed, by the target's RMS radius in pixels. They are fitted to scenes
+# that the nets had not seen, which is what keeps the probabilities honest on a dot.
+_RADII = (1.0, 2.0, 4.0)
+_SHAPE_WEIGHTS = (0.5, 0.8, 1.0)
+_BEHAVIOUR_WEIGHTS = (0.9, 0.8, 0.4)
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """`logits` are for the four classes. `by_shape` has the chances of those and of clutter."""
+
+    logits: Floats
+    by_shape: Floats
+    radius: float
+
+
+def softmax(logits: Floats) -> Floats:
+    odds = np.exp(logits - logits.max())
+    return np.asarray(odds / odds.sum())
+
+
+def namer_input(silhouettes: Floats, trace: Floats, band: Band) -> Floats:
+    return np.concatenate([describe(silhouettes).ravel(), behaviour(trace, band)])
+
+
+def opinion(net: Backend, silhouettes: Floats, trace: Floats, band: Band) -> Opinion:
+    """From the newest silhouettes and trace rows of one camera."""
+    logits = net.run(namer_input(silhouettes, trace, band)[None])[0].astype(float)
+    return weigh(logits, float(np.exp(trace[:, LOG_RADIUS].mean())))
+
+
+def weigh(logits: Floats, radius: float) -> Opinion:
+    by_shape = np.interp(radius, _RADII, _SHAPE_WEIGHTS) * logits[:CLUTTER]
+    by_behaviour = np.interp(radius, _RADII, _BEHAVIOUR_WEIGHTS) * logits[CLUTTER + 1 :]
+    return Opinion(by_shape + by_behaviour, softmax(logits[: CLUTTER + 1]), radius)

@@ -1,0 +1,55 @@
+"""A target's recent measures in one camera, with the camera's own motion taken out."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from uav_perception.datatypes import Crop, Floats
+from uav_perception.naming.silhouette import Silhouette
+
+TIME, X, Y, STEADIED, LOG_RADIUS, LOG_MASS, CONTRAST, STRETCH, SKEW, VIEW_X = range(10)
+"""A row's columns. X and Y are in the camera's pixels, and fixed to the scene if STEADIED."""
+
+_RECENT = 1.5
+
+
+class Trace:
+    def __init__(self, length: int | None) -> None:
+        self.rows: deque[tuple[float, ...]] = deque(maxlen=length)
+        self._was_at: tuple[float, float] | None = None
+        self._first: tuple[float, ...] = ()
+        self._steadied = False
+
+    def carry(self, motion: list[list[float]]) -> None:
+        """Follow one frame's camera motion, whether or not the target is seen in it."""
+        (a, b, c), (d, e, f) = motion
+        if math.isnan(a):
+            self._steadied = False
+        elif self._was_at:
+            x, y = self._was_at
+            self._was_at = a * x + b * y + c, d * x + e * y + f
+
+    def add(self, seconds: float, outline: Silhouette, crop: Crop) -> None:
+        x = y = 0.0
+        if self._was_at:
+            x = self.rows[-1][X] + (outline.centre[0] - self._was_at[0]) * crop.side / crop.box[2]
+            y = self.rows[-1][Y] + (outline.centre[1] - self._was_at[1]) * crop.side / crop.box[3]
+        size = (math.log(outline.radius), math.log(outline.mass))
+        self.rows.append((seconds, x, y, self._steadied, *size, outline.contrast, *outline.stretch, *outline.centre))
+        self._was_at, self._steadied = outline.centre, True
+        self._first = self._first or self.rows[0]
+
+    def recent(self) -> Floats:
+        """The rows of the last second and a half."""
+        rows = np.array(self.rows)
+        return np.asarray(rows[rows[:, TIME] >= rows[-1, TIME] - _RECENT])
+
+    def travel(self) -> tuple[float, float]:
+        """Pixels gone over the rows kept, and ever: none if fixed to the scene, or to the lens."""
+        newest = self.rows[-1]
+        lately, ever = (
+            min(math.dist(since[x : x + 2], newest[x : x + 2]) for x in (X, VIEW_X))
+            for since in (self.rows[0], self._first)
+        )
+        return lately, ever

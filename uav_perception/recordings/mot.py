@@ -1,0 +1,84 @@
+"""MOTChallenge folders and text files."""
+
+import configparser
+import csv
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from uav_perception.datatypes import Floats
+from uav_perception.errors import InputError
+
+MAX_FRAMES = 10_000_000
+_COLUMNS = "frame,id,x,y,w,h,score"
+
+
+@dataclass(frozen=True)
+class Sequence:
+    """What `seqinfo.ini` says; without one, the rate, length and size are not known."""
+
+    folder: Path
+    fps: float | None = None
+    length: int | None = None
+    size: tuple[float, float] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.folder.resolve().name
+
+
+def open_sequence(folder: Path) -> Sequence:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder: give a MOTChallenge sequence's folder")
+    path = folder / "seqinfo.ini"
+    if not path.exists():
+        return Sequence(folder)
+    parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=(";", "#"))
+    try:
+        parser.read(path, encoding="utf-8-sig")
+        info = parser["Sequence"]
+        fps, length = info.getfloat("frameRate"), info.getint("seqLength")
+        width, height = info.getfloat("imWidth"), info.getfloat("imHeight")
+    except (configparser.Error, KeyError, ValueError) as error:
+        problem = str(error).splitlines()[0]
+        raise InputError(f"{path}: {problem}: write UTF-8, with numbers under [Sequence]") from None
+    if not all(0 < value <= MAX_FRAMES for value in (fps, length, width, height) if value is not None):
+        raise InputError(f"{path}: give a rate, length and size above 0 and within {MAX_FRAMES:,}")
+    return Sequence(folder, fps, length, (width, height) if width and height else None)
+
+
+def read_rows(path: Path, *, length: int | None = None) -> Floats:
+    """Rows of frame, id, left, top, width, height, score, in frame order; pixels count from 0."""
+    if not path.is_file():
+        raise InputError(f"{path} is missing: it should have rows of {_COLUMNS}")
+    rows = []
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        lines = csv.reader((line.replace("\0", "?") for line in file), skipinitialspace=True)
+        for cells in lines:
+            if not "".join(cells).strip() or (not rows and cells[0].strip("# ").lower() == "frame"):
+                continue
+            try:
+                rows.append(_parse(cells, length or MAX_FRAMES))
+            except ValueError as error:
+                raise InputError(
+                    f"{path}, line {lines.line_num}: {error!s:.80}: write UTF-8 rows of {_COLUMNS}"
+                ) from None
+    table = np.reshape(rows, (-1, 7)) - (0, 0, 1, 1, 0, 0, 0)
+    return table[np.argsort(table[:, 0], kind="stable")]
+
+
+def _parse(cells: list[str], last_frame: int) -> list[float]:
+    row = [float(cell) for cell in cells[:7]]
+    if len(row) < 7:
+        raise ValueError(f"only {len(row)} of 7 columns")
+    if not (1 <= row[0] <= last_frame and row[0].is_integer()):
+        raise ValueError(f"frame {cells[0]} is not a whole number from 1 to {last_frame}")
+    return row
+
+
+def by_frame(rows: Floats, length: int) -> Iterator[Floats]:
+    """The rows of frame 1, 2 and so on, empty frames too."""
+    edges = np.searchsorted(rows[:, 0], np.arange(1, length + 2)).tolist()
+    return (rows[first:end] for first, end in zip(edges, edges[1:], strict=False))

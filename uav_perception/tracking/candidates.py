@@ -1,0 +1,54 @@
+"""One frame's detections, checked and ready to be matched."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from uav_perception.datatypes import Floats, Integers
+from uav_perception.errors import InputError
+
+MAX_DETECTIONS = 5000
+_LOWEST = np.array([-1e6, -1e6, 1e-2, 1e-2])
+_HIGHEST = 1e6
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """`places` are their indices in the caller's arrays; `rejected` counts the unusable ones."""
+
+    places: Integers
+    centres: Floats
+    log_sizes: Floats
+    scores: Floats
+    looks: Floats | None
+    rejected: int
+
+
+def check_detections(
+    boxes: ArrayLike, scores: ArrayLike | None, looks: Floats | None, low_score: float
+) -> Candidates:
+    """Boxes that are NaN, empty, negative or absurd are rejected, as are the weakest over the limit."""
+    rows = np.asarray(boxes, float)
+    rows = rows if rows.size else rows.reshape(0, 4)
+    values = np.ones(len(rows)) if scores is None else np.asarray(scores, float)
+    if rows.shape[1:] != (4,) or values.shape != rows.shape[:1]:
+        raise InputError(
+            f"boxes of shape {rows.shape} came with scores of shape {values.shape}: "
+            "give one row of left, top, width, height for each score"
+        )
+    usable = ((rows > _LOWEST) & (rows < _HIGHEST)).all(axis=1) & np.isfinite(values)
+    places = (usable & (values >= low_score)).nonzero()[0]
+    rejected = len(rows) - np.count_nonzero(usable) + max(len(places) - MAX_DETECTIONS, 0)
+    if len(places) > MAX_DETECTIONS:
+        places = np.sort(places[np.argsort(-values[places], kind="stable")[:MAX_DETECTIONS]])
+    rows = rows[places]
+    sizes = rows[:, 2:]
+    return Candidates(
+        places,
+        rows[:, :2] + sizes / 2,
+        np.log(sizes),
+        np.minimum(values[places], 0.99),
+        None if looks is None else np.nan_to_num(looks[places]),
+        int(rejected),
+    )

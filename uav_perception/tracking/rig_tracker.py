@@ -1,0 +1,50 @@
+"""The tracker stage: a rig's `Detections` in, its `Tracks` out."""
+
+import numpy as np
+
+from uav_perception.datatypes import NO_EVIDENCE, SECOND, Detections, Track, Tracks, TrackState
+from uav_perception.tracking.appearance import looks_of
+from uav_perception.tracking.tracker import Tracker
+
+
+class RigTracker:
+    def __init__(self, tracker: Tracker) -> None:
+        self.tracker = tracker
+        self._picture: tuple[str, int, int] | None = None
+
+    def step(self, found: Detections) -> Tracks:
+        """If the picture changes its size, the tracks are scaled with it."""
+        view, motion = found.view, found.motion
+        picture = (view.camera, view.width, view.height)
+        if self._picture not in {None, picture}:
+            motion = np.eye(2, 3) * np.divide(picture[1:], self._picture[1:])[:, None]  # type: ignore[index]
+        self._picture = picture
+        table = self.tracker.step(
+            found.stamp / SECOND,
+            [detection.box for detection in found.detections],
+            [detection.score for detection in found.detections],
+            size=picture[1:],
+            motion=motion,
+            looks=looks_of(found.detections),
+        )
+        if not len(table):
+            return Tracks(found.stamp, view, ())
+        means, covariances = table.estimates
+        states = np.where(table.detections >= 0, TrackState.CONFIRMED, TrackState.COASTING)
+        tracks = (
+            Track(
+                id=int(table.ids[row]),
+                state=TrackState(states[row]) if table.confirmed[row] else TrackState.TENTATIVE,
+                shown=bool(table.shown[row]),
+                box=table.boxes[row],
+                velocity=means[row, 2:],
+                covariance=covariances[row],
+                path=table.paths[row],
+                score=float(table.scores[row]),
+                detection=int(table.detections[row]),
+                class_probabilities=NO_EVIDENCE,
+                mode_probabilities=table.imm.probabilities[row],
+            )
+            for row in range(len(table))
+        )
+        return Tracks(found.stamp, view, tuple(tracks))
