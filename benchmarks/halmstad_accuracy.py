@@ -55,7 +55,9 @@ def named_tracks(clip: Clip, truth: np.ndarray, ours: Results) -> list[tuple[flo
         held = truth[hits(truth, rows).any(axis=1)]
         if rows[-1, 0] - rows[0, 0] >= 2 * clip.fps and len(held) > len(rows) / 2:
             middle = held[len(held) // 2]
-            named.append((np.median(radii.get(middle[1], [0])), rows[-1, 7] == middle[7], middle[7]))
+            named.append(
+                (np.median(radii.get(middle[1], [0])), rows[-1, 7] == middle[7], middle[7])
+            )
     return named
 
 
@@ -76,12 +78,16 @@ def report_alerts(scored: Scored) -> None:
         if (stamp := ours.first("alarm")) is not None
     ]
     silent = sum(not ours.alerts for _, _, ours in drones)
-    print(f"  drone clips: {len(delays)} of {len(drones)} alarm, after {np.median(delays):.2f} s; {silent} silent")
+    print(
+        f"  drone clips: {len(delays)} of {len(drones)} alarm, after {np.median(delays):.2f} s; {silent} silent"
+    )
     alarms = [{a["id"] for a in ours.alerts if a["level"] == "alarm"} for _, _, ours in others]
     cautions = sum(ours.first("caution") is not None for _, _, ours in others)
     hours = sum(truth[:, 0].max() / clip.fps for clip, truth, _ in others) / 3600
     print(f"  other clips: {sum(map(bool, alarms))} of {len(others)} alarm, {cautions} caution")
-    print(f"  false alarms: {sum(map(len, alarms)) / hours:.0f} an hour, over {60 * hours:.1f} minutes")
+    print(
+        f"  false alarms: {sum(map(len, alarms)) / hours:.0f} an hour, over {60 * hours:.1f} minutes"
+    )
 
 
 def score_band(clips: list[Clip], options: list[str]) -> Scored:
@@ -98,7 +104,10 @@ def score_band(clips: list[Clip], options: list[str]) -> Scored:
 def report(scored: Scored) -> None:
     with contextlib.redirect_stdout(io.StringIO()):
         precisions = average_precisions(scored)
-    print(f"  mAP50 {precisions.mean():.3f}:", dict(zip(LABELS, precisions.round(3).tolist(), strict=True)))
+    print(
+        f"  mAP50 {precisions.mean():.3f}:",
+        dict(zip(LABELS, precisions.round(3).tolist(), strict=True)),
+    )
     matches = [hits(truth, ours.tracks) for _, truth, ours in scored]
     held = np.concatenate([match.any(axis=1) for match in matches]).mean()
     strays = sum((~m.any(axis=0)).sum() for m in matches) / sum(t[:, 0].max() for _, t, _ in scored)
@@ -113,7 +122,11 @@ def main() -> None:
     arguments, options = parser.parse_known_args()
     for band in BANDS:
         print(band)
-        report(score_band([c for c in list_clips(arguments.halmstad, "val") if c.band == band], options))
+        report(
+            score_band(
+                [c for c in list_clips(arguments.halmstad, "val") if c.band == band], options
+            )
+        )
 
 
 if __name__ == "__main__":

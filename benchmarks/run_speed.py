@@ -61,7 +61,9 @@ def main() -> None:
         frames, size = prepare_calibration(video)
         ours = sorted(our_rate(command, video, frames, f"run{n}") for n in range(3))[1]
         with contextlib.redirect_stdout(sys.stderr):
-            rates = {n: peer_rate(video, size, e, arguments.peer_frames) for n, e in EXPORTS.items()}
+            rates = {
+                n: peer_rate(video, size, e, arguments.peer_frames) for n, e in EXPORTS.items()
+            }
     for name, rate in rates.items():
         print(f"YOLO11n + BoT-SORT, {name}: {rate:.1f} frames/s")
     print(f"uav-perception run, {frames} frames: {ours:.1f} frames/s")

@@ -34,12 +34,21 @@ def read_table(path: Path) -> np.ndarray:
 def run(*arguments: object) -> Results:
     logging.disable(logging.INFO)
     with tempfile.TemporaryDirectory() as out:
-        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(log := io.StringIO()):
+        with (
+            contextlib.redirect_stdout(io.StringIO()),
+            contextlib.redirect_stderr(log := io.StringIO()),
+        ):
             status = main([*map(str, arguments), "--out", out])
         if status:
             raise SystemExit(log.getvalue())
-        alerts = [json.loads(line) for p in Path(out).glob("*.jsonl") for line in p.read_text().splitlines()]
-        return Results(read_table(Path(out, "detections.txt")), read_table(Path(out, "tracks.txt")), alerts)
+        alerts = [
+            json.loads(line)
+            for p in Path(out).glob("*.jsonl")
+            for line in p.read_text().splitlines()
+        ]
+        return Results(
+            read_table(Path(out, "detections.txt")), read_table(Path(out, "tracks.txt")), alerts
+        )
 
 
 def hits(truth: np.ndarray, rows: np.ndarray) -> np.ndarray:

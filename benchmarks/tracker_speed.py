@@ -45,9 +45,15 @@ def time_trackers(folder: Path) -> None:
         frames = by_frame(read_rows(sequence.folder / "det/det.txt"), sequence.length)
         for number, rows in enumerate(frames):
             boxes, scores = rows[:, 2:6], rows[:, 6]
-            own.append(partial(tracker.step, number / sequence.fps, boxes, scores, size=sequence.size))
-            corners = np.column_stack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:], scores, 0 * scores])
-            other.append(partial(peer.update, Boxes(corners.astype(np.float32), sequence.size[::-1])))
+            own.append(
+                partial(tracker.step, number / sequence.fps, boxes, scores, size=sequence.size)
+            )
+            corners = np.column_stack(
+                [boxes[:, :2], boxes[:, :2] + boxes[:, 2:], scores, 0 * scores]
+            )
+            other.append(
+                partial(peer.update, Boxes(corners.astype(np.float32), sequence.size[::-1]))
+            )
         ours.append(milliseconds(own))
         theirs.append(milliseconds(other))
     report(f"step on {folder.name}", np.mean(ours), "BoT-SORT", np.mean(theirs))
@@ -75,7 +81,7 @@ def time_imm(tracks: int = 100, dt: float = 0.04) -> None:
 
     def ours(values: np.ndarray) -> None:
         models.predict(imm, dt)
-        imm.update(np.arange(tracks), values, np.eye(2, 6), np.tile(np.eye(2), (tracks, 1, 1)))
+        imm.update(np.arange(tracks), values, np.eye(2, 6), np.ones((tracks, 2)))
         imm.combined()
 
     def theirs(values: np.ndarray) -> None:
@@ -95,7 +101,9 @@ def time_crowd(count: int) -> float:
     for frame in range(150):
         seen = (places + frame * speeds + rng.normal(0, 0.8, (count, 2)))[rng.random(count) > 0.07]
         boxes = np.column_stack([seen, rng.normal((22, 17), 0.8, seen.shape)])
-        steps.append(partial(tracker.step, frame / 25, boxes, rng.beta(8, 3, len(boxes)), size=(side, side)))
+        steps.append(
+            partial(tracker.step, frame / 25, boxes, rng.beta(8, 3, len(boxes)), size=(side, side))
+        )
     return milliseconds(steps)
 
 
@@ -108,7 +116,9 @@ def main() -> None:
     time_camera_motion(data / "halmstad")
     time_imm()
     few, many = time_crowd(100), time_crowd(1000)
-    print(f"100 targets: {few:.2f} ms; 1,000 targets: {many:.2f} ms; {many / few:.1f} times the cost")
+    print(
+        f"100 targets: {few:.2f} ms; 1,000 targets: {many:.2f} ms; {many / few:.1f} times the cost"
+    )
 
 
 if __name__ == "__main__":

@@ -63,8 +63,8 @@ zones:
     ceiling: 120                    # default 500
 
 # alerts:
-#   alarm_probability: 0.7          # an alarm, once "drone" is at least this likely
-#   caution_probability: 0.1        # a caution, while "drone" is at least this likely...
+#   alarm_probability: 0.8          # an alarm, once "drone" is at least this likely
+#   caution_probability: 0.15       # a caution, while "drone" is at least this likely...
 #   caution_after: 2                # ...for this many seconds in a zone
 
 # inference:

@@ -26,7 +26,9 @@ def sky(width=320, height=256, level=150, seed=0):
 
 def draw(picture, centre, *, label="drone", span=18, level=30, time=0.0):
     parts = SHAPES[label](np.random.default_rng(3))(time)
-    sprite = render(parts, attitude(0, 0.2).T @ attitude(0.5, 0), span, np.array(centre, float), 0.6)
+    sprite = render(
+        parts, attitude(0, 0.2).T @ attitude(0.5, 0), span, np.array(centre, float), 0.6
+    )
     paint(picture, sprite, sprite.cover, level)
     return picture
 

@@ -15,7 +15,10 @@ class Faults:
 
     def summary(self) -> list[str]:
         """For each source: how much was dropped, and the last cause."""
-        return [f"dropped {n} from {source} ({self.causes[source]})" for source, n in self.counts.items()]
+        return [
+            f"dropped {n} from {source} ({self.causes[source]})"
+            for source, n in self.counts.items()
+        ]
 
     def note(self, source: str, cause: object) -> None:
         if source not in self.causes:

@@ -36,8 +36,8 @@ from uav_perception.inference.selection import open_cpu, open_finder
 from uav_perception.naming.namer import Namer
 from uav_perception.resources import DEFAULT_MODEL
 from uav_perception.sitefile.schema import Rig, Site
+from uav_perception.tracking import Tracker, TrackerSettings
 from uav_perception.tracking.rig_tracker import RigTracker
-from uav_perception.tracking.tracker import Tracker
 
 Result = Detections | Tracks | FusedTracks | Alert | SiteStatus
 
@@ -45,6 +45,8 @@ _Step = Callable[[], list[Result]]
 
 FUSION_PERIOD = SECOND // 10
 _LOOKAHEAD = 12
+# Fainter tracks are allowed here than by default, since the namer sets clutter aside afterwards.
+_FOR_FAINT_TARGETS = TrackerSettings(high_score=0.3, confirm_score=0.3)
 
 
 def _model(site: Site) -> Path:
@@ -66,7 +68,7 @@ class NamedTracker:
     """The tracker, then the namer."""
 
     def __init__(self, site: Site, *, first_id: int = 1) -> None:
-        self.tracker = RigTracker(Tracker(first_id=first_id))
+        self.tracker = RigTracker(Tracker(_FOR_FAINT_TARGETS, first_id=first_id))
         self.namer = Namer(open_namer(site))
 
     def step(self, detections: Detections) -> Tracks:
@@ -142,11 +144,19 @@ class Pipeline:
         tallies = [self.fusion.intake.faults, *(stage.faults for stage in self.detectors.values())]
         return [line for faults in tallies for line in faults.summary()]
 
-    def _steps(self, inputs: Iterable[tuple[int, Input]], searcher: Executor | None) -> Iterator[_Step]:
+    def _steps(
+        self, inputs: Iterable[tuple[int, Input]], searcher: Executor | None
+    ) -> Iterator[_Step]:
         def follow(rig: str, pairs: list[Pair], now: int) -> Iterator[_Step]:
             for pair in pairs:
                 search: Callable[[], dict[Band, Found]] = partial(self.detectors[rig].search, pair)
-                yield partial(self._follow, rig, pair, searcher.submit(search).result if searcher else search, now)
+                yield partial(
+                    self._follow,
+                    rig,
+                    pair,
+                    searcher.submit(search).result if searcher else search,
+                    now,
+                )
 
         now = None
         for arrived, item in inputs:

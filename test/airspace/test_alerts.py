@@ -12,7 +12,9 @@ from uav_perception.airspace.zones import Airspace
 from uav_perception.datatypes import FusedTrack, FusedTracks, TrackState
 from uav_perception.sitefile.schema import AlertRules, Zone
 
-SQUARE = Zone(name="a", polygon=[(-50, 100), (50, 100), (50, 200), (-50, 200)], floor=10, ceiling=60)
+SQUARE = Zone(
+    name="a", polygon=[(-50, 100), (50, 100), (50, 200), (-50, 200)], floor=10, ceiling=60
+)
 INSIDE, OUTSIDE = (0, 150, 30), (0, 300, 30)
 
 
@@ -72,7 +74,10 @@ def test_a_drone_outside_and_a_sure_bird_inside_are_quiet():
 
 def test_a_doubtful_track_must_stay_to_raise_a_caution():
     assert told((1.5, track(INSIDE, 0.2))) == []
-    assert told((3, track(INSIDE, 0.2)), (3, track(INSIDE, 0.01))) == ["caution new", "caution end dismissed"]
+    assert told((3, track(INSIDE, 0.2)), (3, track(INSIDE, 0.01))) == [
+        "caution new",
+        "caution end dismissed",
+    ]
 
 
 def test_one_alert_rises_and_falls_with_the_evidence():
@@ -81,13 +86,19 @@ def test_one_alert_rises_and_falls_with_the_evidence():
 
 
 def test_wavering_at_the_border_or_the_threshold_does_not_flap():
-    wavering = [(1, track(INSIDE)), (1, track(OUTSIDE)), (3, track(INSIDE, 0.6))] * 5
+    wavering = [(1, track(INSIDE)), (1, track(OUTSIDE)), (3, track(INSIDE, 0.7))] * 5
     assert told(*wavering) == ["alarm new", "alarm end lost"]
 
 
-@given(st.lists(st.tuples(st.floats(0.1, 3), st.sampled_from([INSIDE, OUTSIDE, None]), st.floats(0, 1))))
+@given(
+    st.lists(
+        st.tuples(st.floats(0.1, 3), st.sampled_from([INSIDE, OUTSIDE, None]), st.floats(0, 1))
+    )
+)
 def test_every_alert_has_one_beginning_and_one_end(scenes):
-    alerts = story(*((time, track(place, drone)) if place else (time,) for time, place, drone in scenes))
+    alerts = story(
+        *((time, track(place, drone)) if place else (time,) for time, place, drone in scenes)
+    )
     for identity in {alert.id for alert in alerts}:
         events = [alert.event for alert in alerts if alert.id == identity]
         assert events == ["new", *["update"] * (len(events) - 2), "end"]

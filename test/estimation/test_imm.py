@@ -8,14 +8,16 @@ from uav_perception.estimation.motion_models import MODES, MotionModels
 def started(axes, tracks=1):
     models = MotionModels(axes, accelerations=(0.5, 4, 1), jerks=(30, 2), dwell=4)
     size = 3 * axes
-    return models, models.start(np.zeros((tracks, size)), np.tile(100 * np.eye(size), (tracks, 1, 1)))
+    return models, models.start(
+        np.zeros((tracks, size)), np.tile(100 * np.eye(size), (tracks, 1, 1))
+    )
 
 
 def follow(path, seconds, dt=0.1):
     models, imm = started(2)
     for time in np.arange(dt, seconds, dt):
         models.predict(imm, dt)
-        imm.update(np.array([0]), np.array([path(time)]), np.eye(2, 6), 0.01 * np.eye(2)[None])
+        imm.update(np.array([0]), np.array([path(time)]), np.eye(2, 6), np.full((1, 2), 0.01))
     return imm
 
 
@@ -27,21 +29,30 @@ def test_agrees_with_filterpy(axes):
     for _ in range(3):
         filters = [KalmanFilter(size, axes) for _ in MODES]
         for own, noise in zip(filters, models.noises(dt), strict=True):
-            own.x, own.P, own.Q, own.H = np.zeros(size), 100 * np.eye(size), noise, np.eye(axes, size)
+            own.x, own.P, own.Q, own.H = (
+                np.zeros(size),
+                100 * np.eye(size),
+                noise,
+                np.eye(axes, size),
+            )
         references.append(IMMEstimator(filters, np.array(models.shares), models.switching(dt)))
     for step in range(80):
         angles = step * dt * np.array([[0.1], [0.5], [1.0]]) + np.arange(axes)
         values = 10 * np.sin(angles) + rng.normal(0, 1, (3, axes))
-        for reference, transitions, value in zip(references, models.transitions(imm, dt), values, strict=True):
+        for reference, transitions, value in zip(
+            references, models.transitions(imm, dt), values, strict=True
+        ):
             for own, transition in zip(reference.filters, transitions, strict=True):
                 own.F = transition
             reference.predict()
             reference.update(value)
         models.predict(imm, dt)
-        imm.update(np.arange(3), values, np.eye(axes, size), np.tile(np.eye(axes), (3, 1, 1)))
+        imm.update(np.arange(3), values, np.eye(axes, size), np.ones((3, axes)))
         ours = (*imm.combined(), imm.probabilities)
         for own, name in zip(ours, ("x", "P", "mu"), strict=True):
-            np.testing.assert_allclose(own, [getattr(r, name) for r in references], atol=1e-6, rtol=0)
+            np.testing.assert_allclose(
+                own, [getattr(r, name) for r in references], atol=1e-6, rtol=0
+            )
 
 
 @pytest.mark.parametrize(
@@ -69,6 +80,6 @@ def test_stays_positive_far_from_the_origin_through_outliers_and_uneven_gaps():
     for _ in range(4000):
         models.predict(imm, 10 ** rng.uniform(-6, 0.5))
         values = 1e7 + rng.standard_cauchy((4, 3))
-        imm.update(np.arange(4), values, np.eye(3, 9), np.tile(1e-2 * np.eye(3), (4, 1, 1)))
+        imm.update(np.arange(4), values, np.eye(3, 9), np.full((4, 3), 1e-2))
     assert np.linalg.eigvalsh(imm.combined()[1][:, :6, :6]).min() > 0
     np.testing.assert_allclose(imm.probabilities.sum(axis=1), 1)

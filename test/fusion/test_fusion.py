@@ -35,7 +35,9 @@ class Scene:
             time = self.step / 10
             reports = {
                 "tower": camera_tracks(at(time), *(self.seen(time, *own) for own in camera)),
-                "radar": RadarReport(at(time), "radar", tuple(self.plot(p(time), elevation) for p in radar)),
+                "radar": RadarReport(
+                    at(time), "radar", tuple(self.plot(p(time), elevation) for p in radar)
+                ),
                 "array": self.heard(time, sound),
             }
             for name, report in reports.items():
@@ -53,7 +55,9 @@ class Scene:
     def seen(self, time, identity, where, classes):
         rig = self.site.rigs[0]
         ray = (where(time) - rig.position) @ camera_axes(yaw_of(0), math.radians(rig.tilt))
-        return camera_track(identity, pixels_of(ray, np.array([640, 512]), focal_length(640, 20)), classes)
+        return camera_track(
+            identity, pixels_of(ray, np.array([640, 512]), focal_length(640, 20)), classes
+        )
 
     def plot(self, position, with_elevation):
         azimuth, elevation, distance = spherical(position - self.site.radars[0].position)
@@ -73,7 +77,9 @@ def scene(site):
 
 @pytest.mark.parametrize("elevation", [True, False])
 def test_three_sensors_make_one_track_and_one_alarm(scene, elevation):
-    (track,) = scene.play(5, camera=[(7, path, DRONE)], radar=[path], sound=[path], elevation=elevation)
+    (track,) = scene.play(
+        5, camera=[(7, path, DRONE)], radar=[path], sound=[path], elevation=elevation
+    )
     np.testing.assert_allclose(track.position, path(5), atol=1)
     np.testing.assert_allclose(track.velocity, (-1, -3, 0), atol=0.5)
     assert (track.sensors, track.sightings[0].track_id) == (("array", "radar", "tower"), 7)
@@ -100,7 +106,9 @@ def test_identity_and_name_survive_hand_over_both_ways(scene):
 @pytest.mark.parametrize("further", [1.5, 8])
 def test_a_drone_passing_in_front_of_a_radar_target_keeps_its_alarm(scene, further):
     def behind(time):
-        return (0, 0, 8) + further * (path(4) - (0, 0, 8)) + np.array([5 * further * (time - 4), 0, 0])
+        return (
+            (0, 0, 8) + further * (path(4) - (0, 0, 8)) + np.array([5 * further * (time - 4), 0, 0])
+        )
 
     scene.play(8, camera=[(7, path, DRONE)], radar=[behind])
     assert scene.story() == [("alarm", "new", "")]
@@ -126,13 +134,20 @@ def test_scattered_radar_clutter_makes_no_track(scene):
 
 
 @pytest.mark.parametrize(
-    ("sensor", "parts"), [("radar", ("radar",)), ("array", ("array",)), ("tower", ("tower/rgb", "tower/ir"))]
+    ("sensor", "parts"),
+    [("radar", ("radar",)), ("array", ("array",)), ("tower", ("tower/rgb", "tower/ir"))],
 )
 def test_a_silent_sensor_degrades_the_site_within_two_seconds(scene, sensor, parts):
     scene.play(1)
-    assert (scene.of(SiteStatus)[-1].state, scene.of(SiteStatus)[-1].mode) == ("clear", "unconfigured")
+    assert (scene.of(SiteStatus)[-1].state, scene.of(SiteStatus)[-1].mode) == (
+        "clear",
+        "unconfigured",
+    )
     scene.play(2, silent=[sensor])
-    assert (scene.of(SiteStatus)[-1].state, scene.of(SiteStatus)[-1].silent_sensors) == ("degraded", parts)
+    assert (scene.of(SiteStatus)[-1].state, scene.of(SiteStatus)[-1].silent_sensors) == (
+        "degraded",
+        parts,
+    )
     scene.play(0.1)
     assert scene.of(SiteStatus)[-1].state == "clear"
     assert set(scene.story()) == {("coverage", "new", "silent"), ("coverage", "end", "restored")}
@@ -189,4 +204,6 @@ def test_bearings_follow_the_mount_and_a_missing_pose_shows(site):
     assert "tower/mount" in fusion.intake.silences(at(0))
     fusion.intake.add(camera_tracks(at(1), middle, pose=np.array([0.5, 0.1, 2])), at(1))
     (track,) = fusion.advance(at(1))[0].tracks
-    assert (track.azimuth, track.elevation) == pytest.approx((math.pi / 2 + 0.5, math.radians(5.5) + 0.1))
+    assert (track.azimuth, track.elevation) == pytest.approx(
+        (math.pi / 2 + 0.5, math.radians(5.5) + 0.1)
+    )

@@ -59,13 +59,17 @@ def test_one_late_frame_is_dropped_but_a_looping_bag_goes_on():
 
 
 def test_a_pair_has_the_mounts_pose_at_its_stamp():
-    poses = [(at(n / 10), MountPose("rig", at(n / 10), np.array([n / 100, 0, 1]))) for n in range(10)]
+    poses = [
+        (at(n / 10), MountPose("rig", at(n / 10), np.array([n / 100, 0, 1]))) for n in range(10)
+    ]
     pairs = pair_up(poses, camera("rgb"), bands=["rgb"])
     assert pairs[14].pose == pytest.approx([14 / 300, 0, 1])
     assert np.isnan(pairs[-1].pose).all()
 
 
-@given(st.lists(st.tuples(st.sampled_from(["rgb", "ir"]), st.integers(0, 200), st.integers(0, 300))))
+@given(
+    st.lists(st.tuples(st.sampled_from(["rgb", "ir"]), st.integers(0, 200), st.integers(0, 300)))
+)
 def test_stamps_rise_and_no_frame_is_used_twice(arrivals):
     now, frames = 0.0, []
     for number, (band, gap, age) in enumerate(arrivals):
@@ -88,5 +92,7 @@ def test_agrees_with_message_filters():
     synchroniser.registerCallback(lambda rgb, ir: expected.append((rgb.encoding, ir.encoding)))
     cameras = camera("rgb"), camera("ir", delay=0.02, skew=0.003)
     for _, frame in sorted(cameras[0] + cameras[1], key=lambda item: item[0]):
-        inputs[frame.band].signalMessage(Image(header=header(frame.stamp), encoding=str(frame.picture)))
+        inputs[frame.band].signalMessage(
+            Image(header=header(frame.stamp), encoding=str(frame.picture))
+        )
     assert [(str(p.pictures["rgb"]), str(p.pictures["ir"])) for p in pair_up(*cameras)] == expected

@@ -21,14 +21,19 @@ def identities(frames, fps=25, tracker=None, **options):
     tracker, seen = tracker or Tracker(), {}
     for number, boxes in enumerate(frames):
         tracks = tracker.step(number / fps, boxes, [0.8] * len(boxes), size=SIZE, **options)
-        for identity, place in zip(tracks.ids[tracks.shown], tracks.detections[tracks.shown], strict=True):
+        for identity, place in zip(
+            tracks.ids[tracks.shown], tracks.detections[tracks.shown], strict=True
+        ):
             seen.setdefault(int(place), set()).add(int(identity))
     return [seen[place] for place in sorted(seen) if place >= 0]
 
 
 @pytest.mark.parametrize("fps", [5, 25, 120])
 def test_one_identity_on_a_small_target_in_a_tight_turn(fps):
-    path = [(320 + 150 * math.sin(2 * n / fps), 256 + 150 * math.cos(2 * n / fps)) for n in range(6 * fps)]
+    path = [
+        (320 + 150 * math.sin(2 * n / fps), 256 + 150 * math.cos(2 * n / fps))
+        for n in range(6 * fps)
+    ]
     assert [len(ids) for ids in identities([[box(*at, 6)] for at in path], fps)] == [1]
 
 
@@ -92,7 +97,9 @@ def test_the_path_leads_on_with_growing_doubt():
 def test_low_scores_keep_a_track_but_start_none():
     tracker = Tracker()
     for n in range(60):
-        tracks = tracker.step(n / 25, [box(100 + n, 100), box(400, 300)], [0.9 if n < 20 else 0.2, 0.2])
+        tracks = tracker.step(
+            n / 25, [box(100 + n, 100), box(400, 300)], [0.9 if n < 20 else 0.2, 0.2]
+        )
     assert (tracks.ids.tolist(), tracks.detections.tolist()) == ([1], [0])
 
 

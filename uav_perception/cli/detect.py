@@ -21,9 +21,13 @@ def main(arguments: Namespace) -> int:
     check_unused(arguments.out)
     detector, namer = build_detector(site, site.rigs[0]), open_namer(site)
     arguments.out.mkdir(parents=True, exist_ok=True)
-    with (arguments.out / "pictures.csv").open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
+    with (arguments.out / "pictures.csv").open(
+        "w", encoding="utf-8", errors="surrogateescape", newline=""
+    ) as file:
         # The leading ./ keeps a spreadsheet from taking a name for a formula.
-        csv.writer(file).writerows([("frame", "file"), *enumerate((f"./{p.name}" for p in paths), 1)])
+        csv.writer(file).writerows(
+            [("frame", "file"), *enumerate((f"./{p.name}" for p in paths), 1)]
+        )
     pairs = (Pair(number, 0, {band: path}) for number, path in enumerate(paths, 1))
     with (arguments.out / "detections.txt").open("x", encoding="utf-8") as file:
         for pair in progress(pairs, len(paths), "pictures"):

@@ -81,7 +81,9 @@ def build_parser() -> argparse.ArgumentParser:
     _add_model(detect)
     detect.add_argument("--out", type=Path, metavar="DIR", required=True, help="folder for results")
 
-    kinds = command("calibrate", "measure a rig from a recording").add_subparsers(dest="kind", required=True)
+    kinds = command("calibrate", "measure a rig from a recording").add_subparsers(
+        dest="kind", required=True
+    )
     pair = kinds.add_parser("pair", help="find `ir_to_rgb` from a target that both cameras see")
     _add_sources(pair)
     pair.add_argument("--rig", metavar="NAME", help="which rig, if the site has several")

@@ -20,12 +20,16 @@ def main(arguments: Namespace) -> int:
     for sequence in map(open_sequence, arguments.sequences):
         path, fps = arguments.out / f"{sequence.name}.txt", arguments.fps or sequence.fps
         if path in jobs:
-            raise InputError(f"two sequences are called {sequence.name}: track them into two folders")
+            raise InputError(
+                f"two sequences are called {sequence.name}: track them into two folders"
+            )
         rows = read_rows(sequence.folder / "det" / "det.txt", length=sequence.length)
         if fps is None:
             raise InputError(f"{sequence.folder} has no frameRate in a seqinfo.ini: give --fps")
         if ((rows[:, 6] < 0) | (rows[:, 6] > 1)).any():
-            raise InputError(f"{sequence.folder} has scores outside 0 to 1: rescale the seventh column")
+            raise InputError(
+                f"{sequence.folder} has scores outside 0 to 1: rescale the seventh column"
+            )
         if path.exists():
             raise InputError(f"{path} holds earlier results: choose another folder, or remove them")
         jobs[path] = sequence, rows, fps

@@ -25,7 +25,10 @@ def main(arguments: Namespace) -> int:
 
     arguments.out.mkdir(parents=True, exist_ok=True)
     train_finder(clips, minutes=arguments.minutes * _FINDER_SHARE, seed=arguments.seed, path=finder)
-    runs = gather_runs(clips, open_cpu(finder, "finder", "auto", None), np.random.default_rng(arguments.seed))
-    train_namer(runs, minutes=arguments.minutes * (1 - _FINDER_SHARE), seed=arguments.seed, path=namer
+    runs = gather_runs(
+        clips, open_cpu(finder, "finder", "auto", None), np.random.default_rng(arguments.seed)
+    )
+    train_namer(
+        runs, minutes=arguments.minutes * (1 - _FINDER_SHARE), seed=arguments.seed, path=namer
     )
     return 0

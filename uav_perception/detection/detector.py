@@ -28,7 +28,7 @@ from uav_perception.inference.backend import Backend
 from uav_perception.sitefile.schema import Rig
 
 _SURE = 0.45
-_WORTH_A_CROP = 0.2
+_WORTH_A_CROP = 0.1
 _MOST_CROPS = 64
 _SAME_TARGET = 0.8  # distance between the cameras' centres, in box sizes
 
@@ -94,7 +94,9 @@ class Detector:
             return None
         motion, detections = self._camera_motion(lead, pair.pose), lead.detections()
         if rgb and ir:
-            self.registration.learn(*(centres(own.sure) / self.sizes[own.band] for own in (ir, rgb)))
+            self.registration.learn(
+                *(centres(own.sure) / self.sizes[own.band] for own in (ir, rgb))
+            )
             warm = _moved(ir.detections(), self._ir_to_rgb())
             detections = _merge(detections, warm) if self.registration.known else detections + warm
         elif ir and "rgb" in self.sizes:

@@ -1,20 +1,16 @@
 """The interacting multiple model filter, for many tracks at once.
 
-It follows Bar-Shalom, Li and Kirubarajan, "Estimation with Applications to Tracking and
-Navigation", section 11.6. Arrays are indexed by track, then model, then state.
+It follows the textbook form (Blom and Bar-Shalom, 1988). Arrays are indexed by track, then model,
+then state.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from uav_perception.datatypes import Flags, Floats, Integers
+from uav_perception.datatypes import Floats, Integers
 
 _LEAST_PROBABILITY = 1e-12
-
-
-def _transposed(matrices: Floats) -> Floats:
-    return np.ascontiguousarray(matrices.swapaxes(-1, -2))
 
 
 def _outer(vectors: Floats) -> Floats:
@@ -34,13 +30,17 @@ class Imm:
         """Tracks whose models all begin from one estimate."""
         models = len(probabilities)
         return cls(
-            np.repeat(means[:, None], models, axis=1),
-            np.repeat(covariances[:, None], models, axis=1),
-            np.repeat(probabilities[None], len(means), axis=0),
+            means[:, None].repeat(models, axis=1),
+            covariances[:, None].repeat(models, axis=1),
+            probabilities[None].repeat(len(means), axis=0),
         )
 
-    def __getitem__(self, tracks: Integers | Flags) -> "Imm":
-        return Imm(self.means[tracks], self.covariances[tracks], self.probabilities[tracks])
+    def __getitem__(self, tracks: Integers) -> "Imm":
+        return Imm(
+            self.means.take(tracks, 0),
+            self.covariances.take(tracks, 0),
+            self.probabilities.take(tracks, 0),
+        )
 
     def __add__(self, other: "Imm") -> "Imm":
         return Imm(
@@ -49,19 +49,19 @@ class Imm:
             np.concatenate([self.probabilities, other.probabilities]),
         )
 
+    def mean(self) -> Floats:
+        """Each track's overall mean."""
+        return (self.probabilities[:, None] @ self.means)[:, 0]
+
     def combined(self) -> tuple[Floats, Floats]:
         """Each track's overall mean and covariance."""
         means, covariances = self._blend(self.probabilities[:, None])
         return means[:, 0], covariances[:, 0]
 
-    def positions(self, axes: int) -> Floats:
-        """The first `axes` entries of each track's overall mean."""
-        return (self.probabilities[:, None] @ self.means[..., :axes])[:, 0]
-
     def predict(self, transitions: Floats, noises: Floats, switching: Floats) -> None:
         """Mix the models by the Markov matrix `switching`, then x = F x, P = F P F' + Q."""
         joint = switching.T * self.probabilities[:, None]
-        self.probabilities = joint.sum(axis=2)
+        self.probabilities = self.probabilities @ switching
         self.means, self.covariances = self._blend(joint / self.probabilities[..., None])
         self.transform(transitions)
         self.covariances += noises
@@ -69,30 +69,34 @@ class Imm:
     def transform(self, matrix: Floats) -> None:
         """Apply a linear map to every model's state."""
         self.means = (matrix @ self.means[..., None])[..., 0]
-        self.covariances = matrix @ self.covariances @ _transposed(matrix)
+        covariances = matrix @ self.covariances @ matrix.swapaxes(-1, -2).copy()
+        # Rounding would otherwise let them drift from symmetry over days.
+        self.covariances = (covariances + covariances.swapaxes(-1, -2)) * 0.5
 
-    def update(self, tracks: Integers, values: Floats, matrix: Floats, noises: Floats) -> None:
-        """Correct `tracks` by measurements z = H x + v, with v of covariance `noises`.
+    def update(self, tracks: Integers, values: Floats, matrix: Floats, variances: Floats) -> None:
+        """Correct `tracks` by measurements z = H x + v, whose errors v are independent.
 
-        `matrix` is one H, or one for each track. Joseph's form keeps P positive for ever.
+        `matrix` is one H, or one for each track. Taking its rows one at a time gives the same
+        result as taking them together, and needs no inverse.
         """
-        means, covariances = self.means[tracks], self.covariances[tracks]
-        matrix, noises = matrix[..., None, :, :], noises[:, None]
-        residuals = values[:, None, :, None] - matrix @ means[..., None]
-        cross = covariances @ _transposed(matrix)
-        innovation = matrix @ cross + noises
-        inverse = np.linalg.inv(innovation)
-        gains = cross @ inverse
-        kept = np.eye(means.shape[-1]) - gains @ matrix
-        covariances = kept @ covariances @ _transposed(kept) + gains @ noises @ _transposed(gains)
-        self.means[tracks] = means + (gains @ residuals)[..., 0]
-        self.covariances[tracks] = (covariances + covariances.swapaxes(-1, -2)) / 2
-        surprise = (residuals * (inverse @ residuals)).sum(axis=(2, 3))
-        surprise += np.linalg.slogdet(innovation)[1]
-        likelihoods = np.exp((surprise.min(axis=1, keepdims=True) - surprise) / 2)
-        weights = self.probabilities[tracks] * likelihoods
-        weights = np.maximum(weights / weights.sum(axis=1, keepdims=True), _LEAST_PROBABILITY)
-        self.probabilities[tracks] = weights
+        # With the mean as a last row under its covariance, one outer product corrects both.
+        both = np.concatenate([self.covariances, self.means[:, :, None]], axis=2).take(tracks, 0)
+        count, models, height, size = both.shape
+        odds = np.log(self.probabilities.take(tracks, 0))
+        for index in range(values.shape[1]):
+            row = matrix[..., index, :, None]
+            column = (both.reshape(count, models * height, size) @ row).reshape(
+                count, models, height
+            )
+            cross, error = column[..., :size], column[..., size]
+            error -= values[:, index, None]
+            spread = cross @ row + variances[:, index, None, None]
+            column /= np.sqrt(spread)
+            both -= column[..., None] * cross[:, :, None]
+            odds -= 0.5 * (error * error + np.log(spread[..., 0]))
+        self.covariances[tracks], self.means[tracks] = both[:, :, :size], both[:, :, size]
+        odds -= np.logaddexp.reduce(odds, axis=1, keepdims=True)
+        self.probabilities[tracks] = np.exp(odds) + _LEAST_PROBABILITY
 
     def _blend(self, weights: Floats) -> tuple[Floats, Floats]:
         """Moments of the mixtures in `weights` (track, mixture, model), about the first model."""

@@ -1,10 +1,12 @@
 """Constant velocity, constant acceleration and coordinated turn, in seconds.
 
-All three share one state: position, then velocity, then acceleration, each with one entry per axis.
+All three share one state: position, then velocity, then acceleration, each with an entry per axis.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -15,12 +17,35 @@ MODES = ("velocity", "acceleration", "turn")
 _FASTEST_TURN = 3.0  # rad/s
 
 
+def _one_axis(*terms: dict[tuple[int, int, int], float]) -> Floats:
+    """For each term, its weight in each (model, row, column) of one axis's 3x3 matrices."""
+    blocks = np.zeros((len(terms), len(MODES), 3, 3))
+    for block, term in zip(blocks, terms, strict=True):
+        for place, weight in term.items():
+            block[place] = weight
+    return blocks
+
+
+# The straight models' transitions, in 1, t and t².
+_STRAIGHT = _one_axis(
+    dict.fromkeys(
+        [(0, 0, 0), (0, 1, 1), (1, 0, 0), (1, 1, 1), (1, 2, 2), (2, 0, 0), (2, 1, 1), (2, 2, 2)], 1
+    ),
+    dict.fromkeys([(0, 0, 1), (1, 0, 1), (1, 1, 2)], 1),
+    {(1, 0, 2): 0.5},
+)
+# What the turn at rate w adds, in sin(wt) / w, w sin(wt), (sin(wt / 2) / w)² and sin(wt / 2)².
+_TURNING = _one_axis(
+    {(2, 0, 1): 1, (2, 1, 2): 1}, {(2, 2, 1): -1}, {(2, 0, 2): 2}, {(2, 1, 1): -2, (2, 2, 2): -2}
+)
+
+
 @dataclass(frozen=True)
 class MotionModels:
     """The three models' noises, as spectral densities, and how long a mode lasts.
 
     `accelerations` is each model's white acceleration (length²/s³). `jerks` is the white jerk
-    (length²/s⁵) of the acceleration and turn models.
+    (length²/s⁵) of the acceleration and turn models. `shares` is how common each mode is.
     """
 
     axes: int
@@ -36,52 +61,61 @@ class MotionModels:
         size = 3 * self.axes
         return self.start(np.zeros((0, size)), np.zeros((0, size, size)))
 
-    def predict(self, imm: Imm, dt: float, scales: Floats | None = None) -> None:
-        """Move `imm` on by `dt`. `scales` multiplies each track's process noise."""
-        noises = self.noises(dt)
-        if scales is not None:
-            noises = scales[:, None, None, None] * noises
-        imm.predict(self.transitions(imm, dt), noises, self.switching(dt))
+    def predict(self, imm: Imm, dt: float) -> None:
+        imm.predict(self.transitions(imm, dt), *self._for_interval(dt)[1:])
 
     def switching(self, dt: float) -> Floats:
-        """Modes relax towards `shares`, so two half steps equal one whole."""
-        stay = math.exp(-dt / self.dwell)
-        return np.asarray(stay * np.eye(len(MODES)) + (1 - stay) * np.array(self.shares))
+        """Modes relax towards their shares, so two half steps equal one whole."""
+        settled, change = self._switching_terms
+        return settled + math.exp(-dt / self.dwell) * change
 
     def transitions(self, imm: Imm, dt: float) -> Floats:
         """The turn model obeys a' = -w² v, with each track's rate w = |v x a| / |v|²."""
-        axes = self.axes
-        velocity, acceleration = imm.means[:, 2, axes : 2 * axes], imm.means[:, 2, 2 * axes :]
-        speed2 = (velocity * velocity).sum(axis=1) + 1e-9
-        along = (velocity * acceleration).sum(axis=1)
-        across2 = (acceleration * acceleration).sum(axis=1) - along * along / speed2
-        rate = np.sqrt(np.minimum(np.maximum(across2 / speed2, 1e-8), _FASTEST_TURN**2))
-        sine, cosine = np.sin(rate * dt), np.cos(rate * dt)
-        blocks = np.empty((len(rate), len(MODES), 3, 3))
-        blocks[:] = ((1, dt, dt * dt / 2), (0, 1, dt), (0, 0, 1))
-        blocks[:, 0, :, 2] = 0
-        turn = blocks[:, 2]
-        turn[:, 0, 1] = turn[:, 1, 2] = sine / rate
-        turn[:, 1, 1] = turn[:, 2, 2] = cosine
-        turn[:, 0, 2] = 2 * (np.sin(rate * dt / 2) / rate) ** 2
-        turn[:, 2, 1] = -rate * sine
-        return self._per_axis(blocks)
+        count, size = len(imm.means), 3 * self.axes
+        motion = imm.means[:, 2, self.axes :].reshape(count, 2, self.axes)
+        vv, va, _, aa = (motion @ motion.swapaxes(1, 2)).reshape(count, 4).T
+        rate = np.minimum(np.sqrt(np.abs(vv * aa - va * va)) / (vv + 1e-9) + 1e-9, _FASTEST_TURN)
+        sine, half = np.sin(rate * dt), np.sin(rate * (dt / 2))
+        terms = np.array([sine / rate, sine * rate, (half / rate) ** 2, half * half])
+        matrices: Floats = np.dot(terms.T, self._turning_terms) + self._for_interval(dt)[0]
+        return matrices.reshape(count, len(MODES), size, size)
 
     def noises(self, dt: float) -> Floats:
-        t2, t3, t4, t5 = dt**2, dt**3, dt**4, dt**5
-        acceleration = ((t3 / 3, t2 / 2, 0), (t2 / 2, dt, 0), (0, 0, 0))
-        jerk = ((t5 / 20, t4 / 8, t3 / 6), (t4 / 8, t3 / 3, t2 / 2), (t3 / 6, t2 / 2, dt))
-        blocks = np.multiply.outer(self.accelerations, acceleration)
-        return self._per_axis(blocks + np.multiply.outer((0, *self.jerks), jerk))
+        powers, size = (dt, dt**2, dt**3, dt**4, dt**5), 3 * self.axes
+        return np.asarray(np.dot(powers, self._noise_terms)).reshape(len(MODES), size, size)
 
     def drift(self, seconds: Floats) -> Floats:
         """The variance that each model (rows) adds to a position over each of these times."""
-        steady = np.outer(self.accelerations, seconds**3 / 3)
-        return steady + np.outer((0, *self.jerks), seconds**5 / 20)
+        terms = self._noise_terms.reshape(5, len(MODES), -1)[..., 0]
+        return terms.T @ seconds ** np.arange(1, 6)[:, None]
 
-    def _per_axis(self, blocks: Floats) -> Floats:
-        size = 3 * self.axes
-        matrices = np.zeros((*blocks.shape[:-2], size, size))
-        for axis in range(self.axes):
-            matrices[..., axis :: self.axes, axis :: self.axes] = blocks
-        return matrices
+    @cached_property
+    def _switching_terms(self) -> tuple[Floats, Floats]:
+        settled = np.tile(self.shares, (len(MODES), 1))
+        return settled, np.eye(len(MODES)) - settled
+
+    @cached_property
+    def _turning_terms(self) -> Floats:
+        return self._for_all_axes(_TURNING)
+
+    @cached_property
+    def _for_interval(self) -> Callable[[float], tuple[Floats, Floats, Floats]]:
+        """What depends only on the interval, which a steady camera repeats."""
+        straight = self._for_all_axes(_STRAIGHT)
+        return lru_cache(32)(
+            lambda dt: (np.dot((1, dt, dt * dt), straight), self.noises(dt), self.switching(dt))
+        )
+
+    @cached_property
+    def _noise_terms(self) -> Floats:
+        """White noise on derivative n gives Q[i, j] = q t^p / (p (n - i)! (n - j)!)."""
+        blocks = np.zeros((5, len(MODES), 3, 3))
+        for order, densities in ((1, self.accelerations), (2, (0, *self.jerks))):
+            for row, column in np.ndindex(order + 1, order + 1):
+                power = 2 * order + 1 - row - column
+                divisor = power * math.factorial(order - row) * math.factorial(order - column)
+                blocks[power - 1, :, row, column] += np.divide(densities, divisor)
+        return self._for_all_axes(blocks)
+
+    def _for_all_axes(self, blocks: Floats) -> Floats:
+        return np.kron(blocks, np.eye(self.axes)).reshape(len(blocks), -1)

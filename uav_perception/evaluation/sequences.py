@@ -8,7 +8,12 @@ from uav_perception.tracking import Tracker
 
 
 def track_sequence(
-    tracker: Tracker, rows: Floats, *, fps: float, length: int | None, size: tuple[float, float] | None
+    tracker: Tracker,
+    rows: Floats,
+    *,
+    fps: float,
+    length: int | None,
+    size: tuple[float, float] | None,
 ) -> Floats:
     """MOT rows of detections to MOT rows of the tracks that are shown."""
     results, idle = [np.zeros((0, 7))], True
@@ -16,7 +21,9 @@ def track_sequence(
         if idle and not len(found):
             continue
         tracks = tracker.step(frame / fps, found[:, 2:6], found[:, 6], size=size)
-        table = np.column_stack([np.full(len(tracks), frame), tracks.ids, tracks.boxes, tracks.scores])
+        table = np.column_stack(
+            [np.full(len(tracks), frame), tracks.ids, tracks.boxes, tracks.scores]
+        )
         results.append(table[tracks.shown])
         idle = not len(tracks)
     return np.vstack(results)

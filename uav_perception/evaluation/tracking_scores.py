@@ -11,7 +11,11 @@ from uav_perception.imaging.boxes import overlaps
 from uav_perception.recordings.mot import by_frame
 
 _QUIET = {"PRINT_CONFIG": False}
-_METRICS = {"HOTA": metrics.HOTA(), "MOTA": metrics.CLEAR(dict(_QUIET)), "IDF1": metrics.Identity(dict(_QUIET))}
+_METRICS = {
+    "HOTA": metrics.HOTA(),
+    "MOTA": metrics.CLEAR(dict(_QUIET)),
+    "IDF1": metrics.Identity(dict(_QUIET)),
+}
 
 Counts = dict[str, dict[str, Any]]
 
@@ -35,6 +39,7 @@ def pooled_scores(sequences: Iterable[Counts]) -> dict[str, float]:
     """Percentages over all the sequences' frames together."""
     counts = dict(enumerate(sequences))
     return {
-        name: 100 * float(np.mean(metric.combine_sequences({k: v[name] for k, v in counts.items()})[name]))
+        name: 100
+        * float(np.mean(metric.combine_sequences({k: v[name] for k, v in counts.items()})[name]))
         for name, metric in _METRICS.items()
     }

@@ -83,7 +83,7 @@ class Fuser:
         self._unlocated = [target for target in unranged if target.contacts]
         self._located, self._imm = (
             list(itertools.compress(self._located, ranged)),
-            self._imm[ranged],
+            self._imm[ranged.nonzero()[0]],
         )
 
     def _note_absences(self, scan: Scan) -> None:
@@ -139,11 +139,16 @@ class Fuser:
         confirmed = np.array([[target.confirmed] for target in self._located])
         near = confirmed & (comparison.distances < np.where(held, _GATE, _GATE / 2))
         far = (confirmed & (comparison.distances > 2 * _GATE)).tolist()
-        near &= ~np.array([t.strangers(scan, row) for t, row in zip(self._located, far, strict=True)])
+        near &= ~np.array(
+            [t.strangers(scan, row) for t, row in zip(self._located, far, strict=True)]
+        )
         # A camera cannot make out a drone beyond its reach, so that is a nearer target.
-        beyond = np.linalg.norm(self._imm.positions(3) - scan.sensor.origin, axis=1) > scan.sensor.reach
+        beyond = (
+            np.linalg.norm(self._imm.mean()[:, :3] - scan.sensor.origin, axis=1) > scan.sensor.reach
+        )
         near &= ~np.outer(beyond, [seen.classes[DRONE] > 0.5 for seen in scan.observations])
-        rows, columns = assign(np.where(near, comparison.costs - _LOYALTY * held, np.inf), _WORST_COST
+        rows, columns = assign(
+            np.where(near, comparison.costs - _LOYALTY * held, np.inf), _WORST_COST
         )
         fresh = np.array([scan.observations[column].fresh for column in columns], bool)
         self._update(comparison, rows[fresh], columns[fresh])
@@ -152,7 +157,7 @@ class Fuser:
     def _take_sound(self, scan: Scan, observation: Observation) -> None:
         """Credit a sound to the likeliest target in its direction; never to a known bird."""
         name, loudest = scan.sensor.name, observation.classes.argmax()
-        positions = [*self._imm.positions(3)[:, None], *[None] * len(self._unlocated)]
+        positions = [*self._imm.mean()[:, None, :3], *[None] * len(self._unlocated)]
         own, fits = None, {}
         for target, position in zip(self._located + self._unlocated, positions, strict=True):
             belief = target.classes(without=name)[loudest]
@@ -178,9 +183,9 @@ class Fuser:
 
     def _update(self, comparison: Comparison, rows: Integers, columns: Integers) -> None:
         jacobians = comparison.jacobians[rows] * comparison.measured[columns, :, None]
-        expected = (jacobians @ self._imm[rows].positions(9)[..., None])[..., 0]
+        expected = (jacobians @ self._imm[rows].mean()[..., None])[..., 0]
         values = expected + comparison.residuals[rows, columns]
-        self._imm.update(rows, values, jacobians, comparison.noises[columns])
+        self._imm.update(rows, values, jacobians, comparison.variances[columns])
 
 
 def _start_at(origin: Floats, plot: Observation) -> Imm:

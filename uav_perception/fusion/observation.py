@@ -67,7 +67,7 @@ class Comparison:
 
     residuals: Floats
     jacobians: Floats
-    noises: Floats
+    variances: Floats
     measured: Floats
     distances: Floats
     costs: Floats
@@ -93,7 +93,7 @@ def compare(scan: Scan, means: Floats, covariances: Floats, lag: float) -> Compa
     distances = (residuals * np.linalg.solve(spreads, residuals[..., None])[..., 0]).sum(axis=2)
     vagueness = np.linalg.slogdet(spreads)[1] - 2 * np.log(errors).sum(axis=1)
     return Comparison(
-        residuals, jacobians, noises, measured * 1.0, distances, distances + vagueness
+        residuals, jacobians, errors**2, measured * 1.0, distances, distances + vagueness
     )
 
 

@@ -73,7 +73,9 @@ class Target:
     def strangers(self, scan: Scan, far: list[bool]) -> list[bool]:
         """Which sightings were clearly elsewhere a moment ago, and so only cross this target."""
         keys = [(scan.sensor.name, observation.track_id) for observation in scan.observations]
-        self.apart = {key: time for key, time in self.apart.items() if scan.time - time < _STRANGERS_FOR}
+        self.apart = {
+            key: time for key, time in self.apart.items() if scan.time - time < _STRANGERS_FOR
+        }
         self.apart |= {key: scan.time for key, is_far in zip(keys, far, strict=True) if is_far}
         return [key in self.apart for key in keys]
 

@@ -37,13 +37,18 @@ def motion_between(before: Floats, after: Floats, size: Floats, fov: float, tilt
 
     `fov` is at zoom 1 and `tilt` is the mount's own, both in degrees.
     """
-    points, focal = size * np.array([(0.25, 0.25), (0.75, 0.25), (0.5, 0.75)]), focal_length(size[0], fov)
+    points, focal = (
+        size * np.array([(0.25, 0.25), (0.75, 0.25), (0.5, 0.75)]),
+        focal_length(size[0], fov),
+    )
     first, second = (camera_axes(pose[0], pose[1] + math.radians(tilt)) for pose in (before, after))
     rays = rays_through(points, size, focal * before[2]) @ first.T @ second
     if not (rays[:, 0] > 0).all():
         return np.full((2, 3), np.nan)
     moved = pixels_of(rays, size, focal * after[2])
-    return np.asarray(cv2.getAffineTransform(points.astype(np.float32), moved.astype(np.float32)), float)
+    return np.asarray(
+        cv2.getAffineTransform(points.astype(np.float32), moved.astype(np.float32)), float
+    )
 
 
 class PoseHistory:
@@ -53,7 +58,11 @@ class PoseHistory:
         self._poses: deque[tuple[int, Floats]] = deque(maxlen=_KEPT_POSES)
 
     def add(self, time: int, pose: Floats) -> None:
-        if np.isfinite(pose).all() and pose[2] > 0 and not (self._poses and time <= self._poses[-1][0]):
+        if (
+            np.isfinite(pose).all()
+            and pose[2] > 0
+            and not (self._poses and time <= self._poses[-1][0])
+        ):
             self._poses.append((time, pose))
 
     def at(self, time: int) -> Floats:

@@ -50,7 +50,9 @@ class Pairer:
 
     def add(self, frame: Frame | MountPose, now: int) -> list[Pair]:
         """Take a frame or pose that arrived at `now`; return the pairs that it completes."""
-        placed = self.clock.place(frame.band if isinstance(frame, Frame) else "mount", frame.stamp, now)
+        placed = self.clock.place(
+            frame.band if isinstance(frame, Frame) else "mount", frame.stamp, now
+        )
         if placed is None:
             self.late += 1
             return []

@@ -87,7 +87,9 @@ def _fit(places: Floats, before: Fit | None) -> Fit | None:
         guesses[0] = before.shares
     agree = np.abs(guesses @ sources.T - targets.T).max(axis=1) < _TOLERANCE
     oddness = (((guesses - _SAME_VIEW) / _USUAL_ERROR) ** 2).sum(axis=(1, 2))
-    merit = agree.sum(axis=1) - np.where(oddness < 9, oddness / 10, _CONVINCING_PLACES + np.log1p(oddness))
+    merit = agree.sum(axis=1) - np.where(
+        oddness < 9, oddness / 10, _CONVINCING_PLACES + np.log1p(oddness)
+    )
     best = agree[merit.argmax()]
     if merit.max() <= 0 or (before and best.sum() < min(before.places, _CONVINCING_PLACES)):
         return None

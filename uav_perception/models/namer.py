@@ -33,9 +33,14 @@ class NamerNet(nn.Module):
             nn.Conv2d(96, len(LABELS) + 1, 1),
             nn.Flatten(),
         )
-        self.behaviour = nn.Sequential(nn.Linear(FEATURES, 48), nn.Tanh(), nn.Linear(48, len(LABELS)))
+        self.behaviour = nn.Sequential(
+            nn.Linear(FEATURES, 48), nn.Tanh(), nn.Linear(48, len(LABELS))
+        )
 
     def forward(self, rows: Tensor) -> Tensor:
-        pictures, features = rows[:, :PICTURE_VALUES].reshape(-1, *PICTURE_SHAPE), rows[:, PICTURE_VALUES:]
+        pictures, features = (
+            rows[:, :PICTURE_VALUES].reshape(-1, *PICTURE_SHAPE),
+            rows[:, PICTURE_VALUES:],
+        )
         band = torch.zeros_like(pictures[:, :1]) + features[:, :1, None, None]
         return torch.cat([self.shape(torch.cat([pictures, band], 1)), self.behaviour(features)], 1)

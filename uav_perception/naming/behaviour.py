@@ -1,4 +1,7 @@
-"""What a target does, as a few numbers: its size, heat, flicker and flight."""
+"""What a target does, as a few numbers: its hot spots, flicker and flight.
+
+Size and brightness are left out: in public data they tell the scene, and not the class.
+"""
 
 import numpy as np
 
@@ -25,10 +28,15 @@ def behaviour(trace: Floats, band: Band) -> Floats:
     radius = np.exp(means[LOG_RADIUS])
     thermal = band == "ir"
     features = np.zeros(FEATURES, np.float32)
-    features[:5] = (
+    features[:4] = (
         thermal,
-        2 * (min(means[LOG_RADIUS], 1.5) - 0.7),
-        np.log(np.abs(trace[:, CONTRAST]).mean() / 80) if thermal else 0,
+        2
+        * (
+            means[LOG_MASS]
+            - 2 * means[LOG_RADIUS]
+            - np.log(np.abs(trace[:, CONTRAST]).mean())
+            - 0.8
+        ),
         3 * means[STRETCH] - 1,
         3 * abs(means[SKEW]),
     )
@@ -42,8 +50,10 @@ def behaviour(trace: Floats, band: Band) -> Floats:
     flicker = np.abs(steps).mean(axis=0)
     smoothness = (steps[1:] * steps[:-1]).sum() / ((steps * steps).sum() + 1e-6)
     speed = np.hypot(slopes[X], slopes[Y])
-    heading = np.array([slopes[X] ** 2 - slopes[Y] ** 2, 2 * slopes[X] * slopes[Y]]) / (speed**2 + 1)
-    features[5:] = (
+    heading = np.array([slopes[X] ** 2 - slopes[Y] ** 2, 2 * slopes[X] * slopes[Y]]) / (
+        speed**2 + 1
+    )
+    features[4:] = (
         count / TRACE_LENGTH,
         means[STEADIED],
         np.log(speed / radius + 0.3) - 1.5,

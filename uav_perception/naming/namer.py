@@ -19,6 +19,7 @@ from uav_perception.datatypes import (
 )
 from uav_perception.inference.backend import Backend
 from uav_perception.naming.behaviour import TRACE_LENGTH
+from uav_perception.naming.clutter import ClutterTest
 from uav_perception.naming.evidence import Evidence
 from uav_perception.naming.opinion import opinion
 from uav_perception.naming.silhouette import WINDOW, silhouette
@@ -26,7 +27,7 @@ from uav_perception.naming.trace import Trace
 
 _FRAME_GAP = 0.025  # the nets learnt wing beats at 30 frames a second and slower
 _LOOK_GAP = 0.125
-_CLUTTER_GAP = 0.25
+_CLUTTER_GAP = 0.12
 _STALE_AFTER = 1.0
 
 
@@ -43,8 +44,8 @@ class _Watch:
 @dataclass
 class _Case:
     evidence: Evidence
+    test: ClutterTest
     watches: dict[Band, _Watch] = field(default_factory=lambda: defaultdict(_Watch))
-    clutter: bool = False
 
 
 class Namer:
@@ -56,18 +57,21 @@ class Namer:
 
     def step(self, tracks: Tracks, detections: Detections) -> Tracks:
         seconds, motion, known = tracks.stamp / SECOND, detections.motion.tolist(), self._cases
-        self._cases = {t.id: known.get(t.id) or _Case(Evidence(seconds)) for t in tracks.tracks}
+        self._cases = {
+            t.id: known.get(t.id) or _Case(Evidence(seconds), ClutterTest(seconds))
+            for t in tracks.tracks
+        }
         for track, case in zip(tracks.tracks, self._cases.values(), strict=True):
             for watch in case.watches.values():
                 watch.trace.carry(motion)
             if track.detection >= 0:
                 for crop in detections.detections[track.detection].crops:
-                    self._look(case, crop, seconds)
+                    self._look(case, crop, seconds, track.score)
         return replace(tracks, tracks=tuple(map(_named, tracks.tracks, self._cases.values())))
 
-    def _look(self, case: _Case, crop: Crop, seconds: float) -> None:
+    def _look(self, case: _Case, crop: Crop, seconds: float, score: float) -> None:
         watch = case.watches[crop.band]
-        gap = _CLUTTER_GAP if case.clutter else _FRAME_GAP
+        gap = _CLUTTER_GAP if case.test.is_clutter else _FRAME_GAP
         if seconds - watch.added < gap or (outline := silhouette(crop)) is None:
             return
         if seconds - watch.added > _STALE_AFTER:
@@ -80,12 +84,12 @@ class Namer:
         watch.looked, rows = seconds, watch.trace.recent()
         look = opinion(self._net, np.array(watch.silhouettes), rows, crop.band)
         case.evidence.add(seconds, look, maturity=len(rows) / TRACE_LENGTH)
-        lately, ever = watch.trace.travel()
-        case.evidence.note_travel(seconds, lately=lately, ever=ever, radius=look.radius, side=crop.side)
-        case.clutter = case.evidence.is_clutter(seconds)
+        case.test.add(seconds, look, outline, crop, score=score, travel=watch.trace.travel())
 
 
 def _named(track: Track, case: _Case) -> Track:
-    if case.clutter:
-        return replace(track, state=TrackState.CLUTTER, shown=False, class_probabilities=NO_EVIDENCE)
+    if case.test.is_clutter:
+        return replace(
+            track, state=TrackState.CLUTTER, shown=False, class_probabilities=NO_EVIDENCE
+        )
     return replace(track, class_probabilities=case.evidence.probabilities)

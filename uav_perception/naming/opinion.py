@@ -15,8 +15,9 @@ CLUTTER = len(LABELS)
 # How far each net is believed, by the target's RMS radius in pixels. They are fitted to scenes
 # that the nets had not seen, which is what keeps the probabilities honest on a dot.
 _RADII = (1.0, 2.0, 4.0)
-_SHAPE_WEIGHTS = (0.5, 0.8, 1.0)
-_BEHAVIOUR_WEIGHTS = (0.9, 0.8, 0.4)
+_SHAPE_WEIGHTS = (0.5, 1.3, 1.8)
+_BEHAVIOUR_WEIGHTS = (0.65, 0.75, 0.6)
+_BIAS = np.array([-0.5, 0, 0, 0])
 
 
 @dataclass(frozen=True)
@@ -46,4 +47,4 @@ def opinion(net: Backend, silhouettes: Floats, trace: Floats, band: Band) -> Opi
 def weigh(logits: Floats, radius: float) -> Opinion:
     by_shape = np.interp(radius, _RADII, _SHAPE_WEIGHTS) * logits[:CLUTTER]
     by_behaviour = np.interp(radius, _RADII, _BEHAVIOUR_WEIGHTS) * logits[CLUTTER + 1 :]
-    return Opinion(by_shape + by_behaviour, softmax(logits[: CLUTTER + 1]), radius)
+    return Opinion(by_shape + by_behaviour + _BIAS, softmax(logits[: CLUTTER + 1]), radius)

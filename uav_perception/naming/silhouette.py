@@ -28,6 +28,7 @@ class Silhouette:
     `centre` is in the view's pixels. `radius` is the RMS radius in the camera's own. `contrast`
     is the peak's, in grey levels, and negative for a dark target. `mass` is its summed contrast.
     `stretch` is how far it is drawn out along the x axis and along the diagonal, from -1 to 1.
+    `texture` is the range of what surrounds it, over its own contrast.
     """
 
     pixels: Floats
@@ -36,6 +37,7 @@ class Silhouette:
     contrast: float
     mass: float
     stretch: tuple[float, float]
+    texture: float
 
 
 def silhouette(crop: Crop) -> Silhouette | None:
@@ -66,6 +68,7 @@ def silhouette(crop: Crop) -> Silhouette | None:
         contrast=math.copysign(peak, grey[row, column] - sky),
         mass=mass / pixel**2,
         stretch=((moments["mu20"] - moments["mu02"]) / spread, 2 * moments["mu11"] / spread),
+        texture=float(rim[-len(rim) // 10] - rim[len(rim) // 10]) / peak,
     )
 
 

@@ -36,7 +36,18 @@ class Trace:
             x = self.rows[-1][X] + (outline.centre[0] - self._was_at[0]) * crop.side / crop.box[2]
             y = self.rows[-1][Y] + (outline.centre[1] - self._was_at[1]) * crop.side / crop.box[3]
         size = (math.log(outline.radius), math.log(outline.mass))
-        self.rows.append((seconds, x, y, self._steadied, *size, outline.contrast, *outline.stretch, *outline.centre))
+        self.rows.append(
+            (
+                seconds,
+                x,
+                y,
+                self._steadied,
+                *size,
+                outline.contrast,
+                *outline.stretch,
+                *outline.centre,
+            )
+        )
         self._was_at, self._steadied = outline.centre, True
         self._first = self._first or self.rows[0]
 

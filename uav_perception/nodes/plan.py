@@ -28,7 +28,9 @@ class LaunchOptions(BaseModel):
     rate: float = Field(default=1.0, ge=0, description="replay speed; 0 is as fast as the nodes go")
     sim: bool = Field(default=False, description="simulate the site's sensors")
     seed: int = Field(default=0, ge=0, lt=2**63, description="which simulated scene")
-    seconds: float = Field(default=0.0, ge=0, description="stop the simulation after this long; 0 never")
+    seconds: float = Field(
+        default=0.0, ge=0, description="stop the simulation after this long; 0 never"
+    )
     out: str = Field(default="", description="folder for result files and an annotated video")
 
     @classmethod

@@ -22,9 +22,7 @@ if TYPE_CHECKING:
     from rosbags.interfaces import Connection
 
 
-def write_bag(
-    path: Path, site: Site, inputs: Iterable[tuple[int, Input]]
-) -> None:
+def write_bag(path: Path, site: Site, inputs: Iterable[tuple[int, Input]]) -> None:
     """Pictures are stored as JPEG, on each camera's `/compressed` topic."""
     feeds, store = feeds_of(site), typestore()
     text: Any = store.types[TEXT]

@@ -80,7 +80,11 @@ def feeds_of(site: Site) -> list[Feed]:
             for r in site.rigs
             for band, camera in r.cameras.items()
         ),
-        *(Feed(r.name, "mount", m.topic, joints=(m.pan, m.tilt, m.zoom)) for r in site.rigs if (m := r.mount)),
+        *(
+            Feed(r.name, "mount", m.topic, joints=(m.pan, m.tilt, m.zoom))
+            for r in site.rigs
+            if (m := r.mount)
+        ),
         *(Feed(radar.name, "radar", radar.topic, radar.period) for radar in site.radars),
         *(Feed(m.name, "acoustic", m.topic, m.period) for m in site.microphones),
     ]

@@ -44,7 +44,9 @@ def open_sequence(folder: Path) -> Sequence:
     except (configparser.Error, KeyError, ValueError) as error:
         problem = str(error).splitlines()[0]
         raise InputError(f"{path}: {problem}: write UTF-8, with numbers under [Sequence]") from None
-    if not all(0 < value <= MAX_FRAMES for value in (fps, length, width, height) if value is not None):
+    if not all(
+        0 < value <= MAX_FRAMES for value in (fps, length, width, height) if value is not None
+    ):
         raise InputError(f"{path}: give a rate, length and size above 0 and within {MAX_FRAMES:,}")
     return Sequence(folder, fps, length, (width, height) if width and height else None)
 

@@ -52,7 +52,9 @@ def from_footage(
         raise InputError(
             f"videos need a site with one rig that has {wanted}: edit it, or use a bag"
         )
-    rig = site.rigs[0].model_copy(update=dict.fromkeys({"mount", *site.rigs[0].cameras} - set(sources)))
+    rig = site.rigs[0].model_copy(
+        update=dict.fromkeys({"mount", *site.rigs[0].cameras} - set(sources))
+    )
     site = site.model_copy(update={"rigs": (rig,), "radars": (), "microphones": ()})
     footage = {band: open_footage(path, fps=fps, colour=colour) for band, path in sources.items()}
 

@@ -47,9 +47,7 @@ class Airport:
             for sensor in self._site.sensors
         )
 
-    def inputs(
-        self, start: int, seconds: float = math.inf
-    ) -> Iterator[tuple[int, Input]]:
+    def inputs(self, start: int, seconds: float = math.inf) -> Iterator[tuple[int, Input]]:
         """Every sensor's output with its stamp, in order, from the stamp `start`."""
         sensors = self._site.sensors
         noise = [np.random.default_rng([self._seed, index, 2]) for index in range(len(sensors))]

@@ -100,7 +100,10 @@ def insect(rng: Generator) -> Shape:
 
     def parts(time: float) -> list[Part]:
         lift = 0.3 * math.sin(math.tau * beats * time)
-        return [body, *_both_sides(Part(_panel((0.1, 0, 0), 0.15, (0, 0.45, lift), 0.35), 0.3, 0.5))]
+        return [
+            body,
+            *_both_sides(Part(_panel((0.1, 0, 0), 0.15, (0, 0.45, lift), 0.35), 0.3, 0.5)),
+        ]
 
     return parts
 

@@ -62,7 +62,15 @@ def flights_of_round(seed: int, number: int) -> list[Flight]:
         ("helicopter", rng.uniform(10, 13), rng.uniform(22, 35), 22, _crossing(rng, 750, 32, 22)),
     ]
     return [
-        Flight(100 * number + place, label, SHAPES[label](rng), span, number * ROUND + start, duration, path)
+        Flight(
+            100 * number + place,
+            label,
+            SHAPES[label](rng),
+            span,
+            number * ROUND + start,
+            duration,
+            path,
+        )
         for place, (label, span, start, duration, path) in enumerate(plans, 1)
     ]
 

@@ -121,8 +121,8 @@ class Inference(Section):
 
 
 class AlertRules(Section):
-    alarm_probability: Probability = 0.7
-    caution_probability: Probability = 0.1
+    alarm_probability: Probability = 0.8
+    caution_probability: Probability = 0.15
     caution_after: Annotated[float, Field(ge=0)] = 2.0
 
     @model_validator(mode="after")
@@ -160,7 +160,9 @@ class Site(Section):
         for kind, values in {
             "sensor name": [sensor.name for sensor in self.sensors],
             "zone name": [zone.name for zone in self.zones],
-            "topic": [source.topic for source in (*cameras, *mounts, *self.radars, *self.microphones)],
+            "topic": [
+                source.topic for source in (*cameras, *mounts, *self.radars, *self.microphones)
+            ],
         }.items():
             for value, count in Counter(values).items():
                 if count > 1:

@@ -1,10 +1,11 @@
 """Which detection belongs to which track.
 
-A pair's gain is the log of how much better the track explains the detection than a new target or
-clutter does. So there is no fixed gate: it widens with the track's uncertainty, and narrows in a
-crowd, where new targets are common and a camera jerk would have moved the others too.
+A pair's odds say how much better the track explains the detection than a new target or clutter
+does. So there is no fixed gate: it widens with the track's uncertainty, and narrows in a crowd,
+where new targets are common and a camera jerk would have moved the others too.
 """
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -18,12 +19,9 @@ from uav_perception.tracking.roster import Roster
 from uav_perception.tracking.settings import TrackerSettings
 
 _NEIGHBOURS = 6
-_FEWEST_VOTERS = 4
-_MOST_VOTERS = 40
-_VOTE_NEIGHBOURS = 24
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Fits:
     """Each track's nearest detections, and the density of each under that track.
 
@@ -44,77 +42,60 @@ def nearest(points: Floats, others: Floats, count: int) -> Integers:
 
 
 def fit_detections(
-    imm: Imm,
-    roster: Roster,
-    found: Candidates,
-    noises: Floats,
-    jump_chances: Floats,
-    settings: TrackerSettings,
+    imm: Imm, roster: Roster, found: Candidates, jump_chances: Floats, settings: TrackerSettings
 ) -> Fits:
     """Position under the three models or a jump, times size, times appearance."""
-    weights = imm.probabilities[:, None]
-    places = imm.means[:, None, :, :2]
-    columns = nearest((weights @ places[:, 0])[:, 0], found.centres, _NEIGHBOURS)
-    errors = (found.centres[columns][:, :, None] - places) ** 2
-    spreads = (imm.covariances.diagonal(0, 2, 3)[..., :2] + noises[:, None])[:, None]
-    bells = np.exp(errors / (-2 * spreads)) / np.sqrt(spreads)
-    steady = (bells[..., 0] * bells[..., 1] * weights).sum(axis=2) / (2 * np.pi)
-    # Mounts pan and tilt separately, so each axis has a heavy tail of its own.
+    columns = nearest(imm.means[:, 0, :2], found.centres, _NEIGHBOURS)
+    errors = (found.centres.take(columns, 0)[:, :, None] - imm.means[:, None, :, :2]) ** 2
+    doubts = imm.covariances.diagonal(0, 2, 3)[:, None, :, :2]
+    spreads = doubts + found.variances.take(columns, 0)[:, :, None]
+    exponents = errors / spreads + np.log(spreads)
+    bells = np.exp(-0.5 * (exponents[..., 0] + exponents[..., 1]))
+    steady = (bells @ imm.probabilities[..., None])[..., 0]
+    # Mounts pan and tilt separately, so each axis has a heavy (Cauchy) tail of its own.
     lengths = spreads[:, :, 0] + settings.jump_length**2
     tails = np.sqrt(lengths) / (lengths + errors[:, :, 0])
-    jumped = tails[..., 0] * tails[..., 1] * (jump_chances[:, None] / np.pi**2)
-    change = (found.log_sizes[columns] - roster.log_sizes[:, None]) ** 2
-    change = (change[..., 0] + change[..., 1]) / (3 * settings.size_change**2)
-    likeness = (settings.size_variety / settings.size_change) ** 2 * (1 + change) ** -2.5
-    if found.looks is not None:
-        likeness *= np.exp(settings.look_weight * _resemblance(roster.looks, found.looks[columns], settings))
+    jumped = tails[..., 0] * tails[..., 1] * (jump_chances[:, None] * (2 / math.pi))
+    change = (found.log_sizes.take(columns, 0) - roster.log_sizes[:, None]) ** 2
+    width = 3 * settings.size_change**2
+    scale = (settings.size_variety / settings.size_change) ** 2 * width**2.5 / math.tau
+    likeness = scale * (width + change[..., 0] + change[..., 1]) ** -2.5
+    if found.looks is not None and roster.looks is not None:
+        likeness *= _resemblance(roster.looks, found.looks[columns], settings)
     return Fits(columns, (steady + jumped) * likeness, jumped > steady)
 
 
 def _resemblance(templates: Floats, looks: Floats, settings: TrackerSettings) -> Floats:
-    """The cosine term of BoT-SORT (dual-path paper, eq. 102-105), over its threshold.
+    """The cosine term of BoT-SORT (dual-path paper, eq. 102-105), as odds about its threshold.
 
     It is scaled by both vectors' lengths, which say how many pixels they had. Where the paper
     only rewards a likeness, this also counts against a mismatch.
     """
     products = np.einsum("tbk,tnbk->tnb", templates, looks)
-    lengths = np.linalg.norm(templates, axis=2)[:, None] * np.linalg.norm(looks, axis=3)
-    return np.asarray(np.maximum(products - settings.look_threshold * lengths, -0.5).sum(axis=2))
+    squares = np.einsum("tbk,tbk->tb", templates, templates)[:, None]
+    lengths = np.sqrt(squares * np.einsum("tnbk,tnbk->tnb", looks, looks))
+    margins = np.maximum(products - settings.look_threshold * lengths, -0.5).sum(axis=2)
+    return np.asarray(np.exp(settings.look_weight * margins))
 
 
-def match(fits: Fits, ratios: Floats, high: Flags, confirmed: Flags) -> tuple[Integers, Integers]:
-    """Tracks, and their choices among `fits.columns`, for the pairs whose ratio is over 1.
+def match(fits: Fits, odds: Floats, high: Flags, firm: Flags) -> tuple[Integers, Integers]:
+    """Tracks, and their choices among `fits.columns`, for pairs whose odds are over 1.
 
-    As in BoT-SORT, high-score detections go first, and low-score ones go only to the confirmed
-    tracks that are left. Jumps and tentative tracks come last.
+    As in BoT-SORT, high-score detections go first, and low-score ones go only to the firm tracks
+    that are left. Jumps and young tracks come last.
     """
-    rows, choices = (ratios > 1).nonzero()
+    rows, choices = ((odds > 1) & (high[fits.columns] | firm[:, None])).nonzero()
     columns = fits.columns[rows, choices]
-    if len(rows) == len(set(rows.tolist())) == len(set(columns.tolist())) and high[columns].all():
+    if len(rows) == len(set(rows.tolist())) == len(set(columns.tolist())):
         return rows, choices
-    stages = np.where(fits.jumps[rows, choices] | ~confirmed[rows], 2, ~high[columns])
-    gains = np.log(ratios[rows, choices])
-    open_pairs, taken = confirmed[rows] | high[columns], []
-    free_rows, free_columns = np.ones(len(confirmed), bool), np.ones(len(high), bool)
-    for stage in range(3):
-        pairs = (open_pairs & (stages == stage)).nonzero()[0]
-        if len(pairs):
+    stages = np.where(fits.jumps[rows, choices] | ~firm[rows], 2, ~high[columns])
+    gains, taken = np.log(odds[rows, choices]), []
+    free_rows, free_columns = np.ones(len(firm), bool), np.ones(len(high), bool)
+    for stage in sorted(set(stages.tolist())):
+        pairs = ((stages == stage) & free_rows[rows] & free_columns[columns]).nonzero()[0]
+        if len(pairs) > 1:
             pairs = pairs[choose_pairs(rows[pairs], columns[pairs], gains[pairs])]
-            free_rows[rows[pairs]] = free_columns[columns[pairs]] = False
-            open_pairs &= free_rows[rows] & free_columns[columns]
+        free_rows[rows[pairs]] = free_columns[columns[pairs]] = False
         taken.append(pairs)
     chosen = np.concatenate(taken)
     return rows[chosen], choices[chosen]
-
-
-def shared_shift(places: Floats, centres: Floats, tolerance: float) -> Floats | None:
-    """The one shift that puts most of the predicted `places` on detections, if there is one."""
-    places = places[:: len(places) // _MOST_VOTERS + 1]
-    if min(len(places), len(centres)) < _FEWEST_VOTERS:
-        return None
-    shifts = centres[nearest(places, centres, _VOTE_NEIGHBOURS)] - places[:, None]
-    votes = shifts.reshape(-1, 2)
-    needed = max(len(places) // 2, _FEWEST_VOTERS - 1)
-    groups = votes[nearest(votes, votes, needed)]
-    widths = np.abs(groups - votes[:, None]).max(axis=(1, 2))
-    return groups[widths.argmin()].mean(axis=0) if widths.min() < tolerance else None

@@ -7,18 +7,20 @@ from numpy.typing import ArrayLike
 
 from uav_perception.datatypes import Floats, Integers
 from uav_perception.errors import InputError
+from uav_perception.tracking.settings import TrackerSettings
 
 MAX_DETECTIONS = 5000
 _LOWEST = np.array([-1e6, -1e6, 1e-2, 1e-2])
 _HIGHEST = 1e6
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Candidates:
     """`places` are their indices in the caller's arrays; `rejected` counts the unusable ones."""
 
     places: Integers
     centres: Floats
+    variances: Floats
     log_sizes: Floats
     scores: Floats
     looks: Floats | None
@@ -26,7 +28,7 @@ class Candidates:
 
 
 def check_detections(
-    boxes: ArrayLike, scores: ArrayLike | None, looks: Floats | None, low_score: float
+    boxes: ArrayLike, scores: ArrayLike | None, looks: Floats | None, settings: TrackerSettings
 ) -> Candidates:
     """Boxes that are NaN, empty, negative or absurd are rejected, as are the weakest over the limit."""
     rows = np.asarray(boxes, float)
@@ -37,16 +39,19 @@ def check_detections(
             f"boxes of shape {rows.shape} came with scores of shape {values.shape}: "
             "give one row of left, top, width, height for each score"
         )
-    usable = ((rows > _LOWEST) & (rows < _HIGHEST)).all(axis=1) & np.isfinite(values)
-    places = (usable & (values >= low_score)).nonzero()[0]
+    usable, sane = np.isfinite(values), (rows > _LOWEST) & (rows < _HIGHEST)
+    if np.count_nonzero(sane) < sane.size:
+        usable &= sane.all(axis=1)
+    places = (usable & (values >= settings.low_score)).nonzero()[0]
     rejected = len(rows) - np.count_nonzero(usable) + max(len(places) - MAX_DETECTIONS, 0)
     if len(places) > MAX_DETECTIONS:
         places = np.sort(places[np.argsort(-values[places], kind="stable")[:MAX_DETECTIONS]])
-    rows = rows[places]
+    rows = rows.take(places, 0)
     sizes = rows[:, 2:]
     return Candidates(
         places,
-        rows[:, :2] + sizes / 2,
+        rows[:, :2] + 0.5 * sizes,
+        (settings.jitter * sizes + settings.jitter_floor) ** 2,
         np.log(sizes),
         np.minimum(values[places], 0.99),
         None if looks is None else np.nan_to_num(looks[places]),

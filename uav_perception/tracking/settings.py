@@ -10,7 +10,11 @@ class TrackerSettings:
     """Lengths are in pixels and times in seconds."""
 
     models: MotionModels = MotionModels(  # noqa: RUF009 - frozen
-        axes=2, accelerations=(36.0, 3000.0, 150.0), jerks=(2.5e4, 400.0), dwell=2.0, shares=(0.6, 0.1, 0.3)
+        axes=2,
+        accelerations=(36.0, 3000.0, 150.0),
+        jerks=(2.5e4, 400.0),
+        dwell=2.0,
+        shares=(0.6, 0.1, 0.3),
     )
     start_speed: float = 80.0
     # A detection's centre is off by this share of its size, plus a floor.
@@ -23,7 +27,7 @@ class TrackerSettings:
     size_learning: float = 0.05
 
     # Detections from `high_score` are matched first and may start tracks.
-    high_score: float = 0.35
+    high_score: float = 0.45
     low_score: float = 0.1
     # Per frame and picture: new targets for each one present, and false detections scoring 0.5.
     births: float = 0.002

@@ -12,7 +12,7 @@ from uav_perception.estimation.motion_models import MotionModels
 PATH_TIMES = np.array([0.25, 0.5, 1.0])
 
 
-@dataclass(frozen=True)
+@dataclass
 class TrackTable:
     """One row a track. Boxes are left, top, width, height.
 

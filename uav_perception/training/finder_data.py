@@ -21,7 +21,7 @@ from uav_perception.training.scenery import random_scene
 
 PATCH = 192
 _KEPT_MISTAKES = 3000
-_SCENES_PER_CLIP = 3
+_SCENES_PER_CLIP = 7
 _ALTERED_SIZE_TRUST = 0.15
 
 
@@ -78,7 +78,10 @@ class FinderPatches:
         rows = np.column_stack([boxes, np.full(len(boxes), _ALTERED_SIZE_TRUST if altered else 1)])
         night = altered and rng.random() < 0.08
         if altered:
-            gain, level = log_uniform(rng, 0.5, 1.6), rng.uniform(60, 190)
+            if not len(boxes) and rng.random() < 0.4:
+                patch = np.ascontiguousarray(np.rot90(patch, rng.integers(1, 4)))
+            patch = 255 * (patch / 255) ** log_uniform(rng, 0.6, 1.7)
+            gain, level = log_uniform(rng, 0.5, 2.0), rng.uniform(60, 190)
             if night and not len(boxes):
                 gain, level = log_uniform(rng, 0.05, 0.4), rng.uniform(10, 50)
             patch = np.clip((patch - patch.mean()) * gain + level, 0, 255)
@@ -96,8 +99,8 @@ class FinderPatches:
         if kind < 0.25 and self._mistakes:
             index, centre = self._mistakes[rng.integers(len(self._mistakes))]
             return self.frames[index], centre
-        frame = self.frames[self.pick_frame(rendered=kind > 0.78)]
-        if kind < 0.65 and len(frame.boxes):
+        frame = self.frames[self.pick_frame(rendered=kind > 0.8)]
+        if kind < 0.58 and len(frame.boxes):
             return frame, centres(frame.boxes[rng.integers(len(frame.boxes))])
         return frame, frame.grey.shape[::-1] * rng.random(2) ** (1, 0.6)
 
@@ -122,7 +125,9 @@ class FinderPatches:
             sprite = self._pasted(centre)
             cover, size = sprite.cover, sprite.box[2:]
         else:
-            span = log_uniform(rng, *((3.5, 20), (12, 70), (60, 200))[rng.choice(3, p=(0.5, 0.45, 0.05))])
+            span = log_uniform(
+                rng, *((3.5, 20), (12, 70), (60, 200))[rng.choice(3, p=(0.5, 0.45, 0.05))]
+            )
             label = str(rng.choice([*LABELS, "drone", "drone"]))
             target = RenderedTarget(rng, label, span, "ir" if thermal else "rgb", lights=lights)
             sprite = target.sprite(centre)

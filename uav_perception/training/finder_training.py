@@ -17,6 +17,7 @@ from uav_perception.training.halmstad import Clip
 
 _BATCH = 16
 _CORE = 0.5
+_CROWDING = 1.0  # patches hold more targets than frames do, by about this in log odds
 _MINING_PERIOD = 100
 _CELLS = PATCH // STRIDE
 _MIDDLES = np.stack(np.meshgrid(np.arange(_CELLS), np.arange(_CELLS))) + 0.5
@@ -44,7 +45,7 @@ def target_maps(boxes: Floats) -> Floats:
 
 def finder_loss(maps: Tensor, targets: Tensor) -> Tensor:
     """A focal loss on the scores, lenient near a centre, and L1 on offset and size."""
-    logits, heat, weights = maps[:, 0], targets[:, 0], targets[:, 5]
+    logits, heat, weights = maps[:, 0] + _CROWDING, targets[:, 0], targets[:, 5]
     score = logits.sigmoid()
     on_centres = weights * (1 - score) * functional.logsigmoid(logits)
     elsewhere = (1 - heat / _CORE).clamp(min=0) ** 4 * score * functional.logsigmoid(-logits)
@@ -73,7 +74,7 @@ def train_finder(clips: list[Clip], *, minutes: float, seed: int, path: Path) ->
             grey = patches.frames[index].grey
             maps = infer(finder_input(grey))[0].cpu().contiguous().numpy()
             boxes, scores = read_boxes(maps, grey.shape[1], grey.shape[0])
-            patches.note_mistakes(index, boxes[scores > 0.2][:4])
+            patches.note_mistakes(index, boxes[scores > 0.1][:4])
         net.train()
 
     def loss_of_batch() -> Tensor:

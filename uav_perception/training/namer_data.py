@@ -55,7 +55,9 @@ class _Collector:
     def runs(self, label: int, band: Band, clip: str = "", zoom: float = 1.0) -> list[Run]:
         if len(self._silhouettes) < WINDOW:
             return []
-        return [Run(label, band, clip, zoom, np.stack(self._silhouettes), np.array(self.trace.rows))]
+        return [
+            Run(label, band, clip, zoom, np.stack(self._silhouettes), np.array(self.trace.rows))
+        ]
 
 
 def real_runs(clip: Clip, finder: Backend, rng: Generator) -> list[Run]:
@@ -72,7 +74,9 @@ def real_runs(clip: Clip, finder: Backend, rng: Generator) -> list[Run]:
             for zoom in zooms:
                 seen = crop if zoom == 1 else _from_further(crop, zoom, noise, rng)
                 found[int(label), identity, zoom].add(step, seen)
-    runs = [run for key, own in found.items() for run in own.runs(key[0], clip.band, clip.name, key[2])]
+    runs = [
+        run for key, own in found.items() for run in own.runs(key[0], clip.band, clip.name, key[2])
+    ]
     for start in range(0, len(frames) - _SHORT_RUN, 75):
         pictures = [frame.grey for frame in frames[start : start + _SHORT_RUN]]
         for box in _mistakes(frames[start], finder):
@@ -83,11 +87,18 @@ def real_runs(clip: Clip, finder: Backend, rng: Generator) -> list[Run]:
 def rendered_runs(label: int, band: Band, scene: Pixels, rng: Generator) -> list[Run]:
     """A moment of one rendered target in front of `scene`, which is usually faded to near sky."""
     span = log_uniform(rng, 4, 60)
-    target = RenderedTarget(rng, LABELS[label], span, band, lights=band == "rgb" and rng.random() < 0.04)
+    target = RenderedTarget(
+        rng, LABELS[label], span, band, lights=band == "rgb" and rng.random() < 0.04
+    )
     side, looseness = int(1.6 * span) + 36, rng.uniform(5, 16)
     ground = cv2.getRectSubPix(scene, (side, side), tuple(rng.random(2) * scene.shape[::-1]))
     level, noise = 110 + log_uniform(rng, 35, 145), log_uniform(rng, 0.3, 3)
-    texture = (ground - ground.mean()) / (ground.std() + 3) * (level - 110) * log_uniform(rng, 0.004, 0.14)
+    texture = (
+        (ground - ground.mean())
+        / (ground.std() + 3)
+        * (level - 110)
+        * log_uniform(rng, 0.004, 0.14)
+    )
     quality = int(rng.integers(60, 96)) if rng.random() < 0.5 else None
     centre, drift = side / 2 + rng.normal(0, 1, 2), rng.normal(0, log_uniform(rng, 0.01, 0.4), 2)
     length = TRACE_LENGTH if rng.random() < 0.35 else _SHORT_RUN
@@ -106,7 +117,9 @@ def rendered_runs(label: int, band: Band, scene: Pixels, rng: Generator) -> list
     return collector.runs(label, band)
 
 
-def _flight(label: int, forward: Floats, span: float, length: int, rng: Generator) -> tuple[Floats, bool]:
+def _flight(
+    label: int, forward: Floats, span: float, length: int, rng: Generator
+) -> tuple[Floats, bool]:
     """A path in pixels, and whether it is free of the camera's own turning."""
     times = np.arange(length)[:, None] / _RATE
     heading = span * rng.normal(0, (0.7, 0.25)) if label == DRONE else forward
@@ -140,7 +153,9 @@ def _mistakes(frame: LabelledFrame, finder: Backend) -> list[Floats]:
     return [box for box in boxes[:5] if not may_be_unlabelled(frame.grey, box)]
 
 
-def _clutter_runs(pictures: list[Pixels], box: Floats, band: Band, rng: Generator, clip: str) -> list[Run]:
+def _clutter_runs(
+    pictures: list[Pixels], box: Floats, band: Band, rng: Generator, clip: str
+) -> list[Run]:
     collector = _Collector()
     for step, picture in enumerate(pictures):
         collector.trace.carry(_STILL)

@@ -49,7 +49,9 @@ def train_namer(runs: Iterable[Run], *, minutes: float, seed: int, path: Path) -
     """
     rng, device = np.random.default_rng(seed), training_device()
     torch.manual_seed(seed)
-    groups: dict[tuple[int, str, bool], dict[object, list[Run]]] = defaultdict(lambda: defaultdict(list))
+    groups: dict[tuple[int, str, bool], dict[object, list[Run]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
     for number, run in enumerate(runs):
         groups[run.label, run.band, bool(run.clip)][run.clip or number].append(run)
     pools = [
@@ -67,7 +69,9 @@ def train_namer(runs: Iterable[Run], *, minutes: float, seed: int, path: Path) -
         weights = torch.tensor([1 if run.clip else _RENDERED_BEHAVIOUR_WEIGHT for run in batch])
         with mixed_precision(device):
             by_shape, by_behaviour = net(rows.to(device)).float().tensor_split([CLUTTER + 1], 1)
-        behaviour = functional.cross_entropy(by_behaviour, labels, ignore_index=CLUTTER, reduction="none")
+        behaviour = functional.cross_entropy(
+            by_behaviour, labels, ignore_index=CLUTTER, reduction="none"
+        )
         shape = functional.cross_entropy(by_shape, labels, label_smoothing=0.05)
         return shape + (behaviour * weights.to(device)).mean()
 
@@ -82,7 +86,9 @@ def _sample(run: Run, rng: Generator) -> Floats:
     start = rng.integers(len(run.trace) - step * (length - 1))
     picks = start + step * np.arange(length)
     window = run.silhouettes[picks[-WINDOW:]] / np.float32(255)
-    return namer_input(window ** np.float32(math.exp(rng.normal(0, 0.25))), run.trace[picks], run.band)
+    return namer_input(
+        window ** np.float32(math.exp(rng.normal(0, 0.25))), run.trace[picks], run.band
+    )
 
 
 def _disturb(rows: Tensor) -> Tensor:

@@ -23,7 +23,14 @@ def random_scene(rng: Generator) -> Pixels:
     vignette = ((_COLUMNS - centre[0]) ** 2 + (_ROWS - centre[1]) ** 2) / _WIDTH**2
     scene = rng.uniform(40, 190) + rng.normal(0, 0.1) * _ROWS + rng.normal(0, 70) * vignette
     scene = scene.astype(np.float32)
-    layers = ((_clouds, 0.6), (_hills, 0.35), (_sea, 0.12), (_town, 0.35), (_trees, 0.2))
+    layers = (
+        (_clouds, 0.55),
+        (_puffs, 0.3),
+        (_hills, 0.35),
+        (_sea, 0.12),
+        (_town, 0.35),
+        (_trees, 0.2),
+    )
     for draw, chance in (*layers, (_structures, 0.4)):
         if rng.random() < chance:
             draw(scene, rng)
@@ -48,6 +55,19 @@ def _clouds(scene: Pixels, rng: Generator) -> None:
     relief = cv2.GaussianBlur(billows - np.roll(billows, 3, axis=0), (0, 0), 1)
     shade = rng.choice([-0.5, 1, 1]) * rng.uniform(25, 110)
     scene += cover * (shade + rng.uniform(0, 40) * relief + rng.uniform(-15, 15) * billows)
+
+
+def _puffs(scene: Pixels, rng: Generator) -> None:
+    """Small fair-weather clouds: as lonely as a target, but ragged and soft."""
+    seeds = np.zeros_like(scene)
+    for x, y in (rng.random((rng.integers(3, 14), 2)) * (_WIDTH, _HEIGHT)).astype(int).tolist():
+        wide = log_uniform(rng, 5, 30)
+        axes = round(wide), round(wide * rng.uniform(0.2, 0.55))
+        cv2.ellipse(
+            seeds, (x, y), axes, rng.normal(0, 8), 0, 360, (rng.uniform(0.4, 1),), cv2.FILLED
+        )
+    density = cv2.GaussianBlur(seeds, (0, 0), 3) * (1 + 0.45 * _noise(rng, 8, 0.7))
+    scene += rng.choice([-0.4, 1, 1]) * log_uniform(rng, 12, 110) * np.maximum(density - 0.1, 0)
 
 
 def _hills(scene: Pixels, rng: Generator) -> None:
@@ -83,14 +103,14 @@ def _town(scene: Pixels, rng: Generator) -> None:
 
 
 def _trees(scene: Pixels, rng: Generator) -> None:
-    level, leafy = _level(rng), rng.random() < 0.4
+    level, leafy = _level(rng), rng.choice([0, 0.1, 1])
 
     def branch(x: float, y: float, angle: float, length: float, depth: int) -> None:
         tip = x + length * math.sin(angle), y - length * math.cos(angle)
         end = round(tip[0]), round(tip[1])
-        cv2.line(scene, (round(x), round(y)), end, level, max(depth - 2, 1))
-        if leafy and depth < 2:
-            cv2.circle(scene, end, int(rng.integers(1, 5)), (level[0] + rng.normal(0, 15),), -1)
+        cv2.line(scene, (round(x), round(y)), end, level, max(depth - 2, 1), cv2.LINE_AA)
+        if depth < 2 and rng.random() < leafy:
+            cv2.circle(scene, end, int(rng.integers(1, 4)), (level[0] + rng.normal(0, 15),), -1)
         for _ in range(rng.integers(2, 4) if depth else 0):
             branch(*tip, angle + rng.normal(0, 0.5), length * rng.uniform(0.5, 0.85), depth - 1)
 

@@ -1,0 +1,50 @@
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+
+class Probe:
+    """A node of the test's own, and the launches that it watches."""
+
+    def __init__(self, node, spinner, folder):
+        self.node, self.spinner, self.folder, self.launches = node, spinner, folder, []
+
+    def launch(self, *arguments):
+        command = [Path(sys.executable).with_name("uav-perception"), "launch", *map(str, arguments)]
+        with (self.folder / "log").open("w") as log:
+            self.launches.append(subprocess.Popen(command, stderr=log, start_new_session=True))
+        return self.launches[-1]
+
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    def collect(self, kind, topic):
+        messages = []
+        self.node.create_subscription(kind, topic, messages.append, 1000)
+        return messages
+
+    def until(self, done, patience=90):
+        deadline = time.monotonic() + patience
+        while not done():
+            assert time.monotonic() < deadline, self.log()
+            self.spinner.spin_once(0.02)
+
+
+@pytest.fixture
+def probe(tmp_path):
+    import rclpy
+    from rclpy.executors import SingleThreadedExecutor
+
+    rclpy.init(signal_handler_options=rclpy.SignalHandlerOptions.NO)
+    probe = Probe(rclpy.create_node("probe"), SingleThreadedExecutor(), tmp_path)
+    probe.spinner.add_node(probe.node)
+    yield probe
+    for launch in probe.launches:
+        if launch.poll() is None:
+            launch.terminate()
+            launch.wait(60)
+    probe.node.destroy_node()
+    rclpy.shutdown()

@@ -1,0 +1,160 @@
+"""The real nodes, each in its own process, over real DDS."""
+
+import array
+import os
+import signal
+import time
+
+import cv2
+import numpy as np
+import psutil
+import pytest
+from diagnostic_msgs.msg import DiagnosticArray
+from helpers import draw, sky
+from rclpy.qos import qos_profile_sensor_data
+from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import CompressedImage, Image
+from uav_perception.msg import Alert, SiteStatus, Tracks
+
+from uav_perception.datatypes import SECOND
+from uav_perception.nodes.conversion import header
+from uav_perception.recordings.messages import stamp_of
+
+
+def node_process(launch, name):
+    return next(node for node in psutil.Process(launch.pid).children() if name in node.cmdline())
+
+
+def newest(diagnostics, name):
+    """The node's latest message and values."""
+    statuses = [status for array in diagnostics for status in array.status if status.name == name]
+    return (
+        {"message": statuses[-1].message} | {v.key: v.value for v in statuses[-1].values}
+        if statuses
+        else {}
+    )
+
+
+def test_a_bag_through_the_nodes_gives_exactly_what_run_gives(probe, bag, bag_results, tmp_path):
+    clock = probe.collect(Clock, "/clock")
+    launch = probe.launch(f"bag:={bag}", "rate:=0", f"out:={tmp_path / 'out'}")
+    probe.until(lambda: launch.poll() is not None, patience=200)
+    assert launch.returncode == 0, probe.log()
+    assert '"alarm"' in (bag_results / "alerts.jsonl").read_text()
+    for name in ("detections.txt", "tracks.txt", "fused.csv", "alerts.jsonl"):
+        assert (tmp_path / "out" / name).read_text() == (bag_results / name).read_text(), name
+    assert clock[-1].clock.sec - clock[0].clock.sec >= 10
+    assert (tmp_path / "out/annotated.mp4").stat().st_size > 10_000
+
+
+def test_the_simulation_alarms_reports_its_health_and_stops_cleanly_on_ctrl_c(probe):
+    alerts, diagnostics = (
+        probe.collect(Alert, "/uav/alerts"),
+        probe.collect(DiagnosticArray, "/diagnostics"),
+    )
+    launch = probe.launch("sim:=true")
+    probe.until(lambda: any(alert.level == Alert.ALARM for alert in alerts))
+    for name in ("tower/detector", "tower/tracker", "fusion", "simulator"):
+        values = newest(diagnostics, f"/uav/{name}")
+        assert float(values["rate_hz"]) > 0
+        assert {"latency_ms", "dropped"} < set(values)
+    nodes = psutil.Process(launch.pid).children()
+    os.killpg(launch.pid, signal.SIGINT)
+    probe.until(lambda: launch.poll() is not None and alerts[-1].event == "end")
+    assert (launch.returncode, "Traceback" in probe.log()) == (0, False)
+    assert not any(node.is_running() for node in nodes)
+    assert {alert.mode for alert in alerts} == {"exercise"}
+
+
+@pytest.mark.parametrize("delay", [0.6, 1.2])
+def test_stopping_during_start_up_leaves_nothing_behind(probe, delay):
+    launch = probe.launch("sim:=true")
+    time.sleep(delay)
+    nodes = psutil.Process(launch.pid).children()
+    launch.terminate()
+    launch.wait(60)
+    assert "Traceback" not in probe.log()
+    assert not any(node.is_running() for node in nodes)
+
+
+def test_a_live_camera_through_faults_and_a_restart(probe, tmp_path):
+    (tmp_path / "site.yaml").write_text("rigs: [{name: gate, ir: {topic: /gate/ir}}]")
+    tracks, statuses = (
+        probe.collect(Tracks, "/uav/gate/tracks"),
+        probe.collect(SiteStatus, "/uav/status"),
+    )
+    diagnostics = probe.collect(DiagnosticArray, "/diagnostics")
+    launch = probe.launch(f"site:={tmp_path / 'site.yaml'}")
+
+    def detector():
+        return newest(diagnostics, "/uav/gate/detector")
+
+    probe.until(lambda: statuses and "0 publishers" in detector().get("message", ""))
+    assert {(status.state, status.mode) for status in statuses} == {("degraded", "live")}
+
+    camera, stamps = probe.node.create_publisher(Image, "/gate/ir", qos_profile_sensor_data), []
+    picture = draw(sky(level=60), (100, 100), span=24, level=240)
+    image = Image(
+        height=256, width=320, step=320, encoding="mono8", data=array.array("B", picture.tobytes())
+    )
+
+    def send():
+        stamps.append(time.time_ns() - 3600 * SECOND)  # this camera's clock is an hour slow
+        image.header = header(stamps[-1])
+        camera.publish(image)
+
+    probe.node.create_timer(1 / 30, send)
+    probe.until(lambda: statuses[-1].state == "alarm" and tracks and "ir_skew_s" in detector())
+    assert stamp_of(tracks[-1].header) in stamps
+    assert (tracks[-1].view.rig, tracks[-1].view.camera) == ("gate", "ir")
+    assert float(detector()["ir_skew_s"]) == pytest.approx(3600, abs=1)
+
+    before = tracks[-1].tracks[0].id
+    node_process(launch, "tracker").kill()
+    probe.until(lambda: tracks[-1].tracks[0].id != before)
+    assert tracks[-1].tracks[0].id > before
+
+    image.encoding = "hologram"
+    probe.until(lambda: statuses[-1].state == "degraded" and "hologram" in detector()["message"])
+    assert int(detector()["dropped"]) > 0
+    assert probe.log().count("hologram") == 1
+    image.encoding = "mono8"
+    probe.until(lambda: statuses[-1].state == "alarm")
+
+
+def test_a_detector_that_cannot_keep_up_takes_the_newest_frame(probe, tmp_path):
+    (tmp_path / "site.yaml").write_text("rigs: [{name: gate, rgb: {topic: /gate/rgb/compressed}}]")
+    tracks, diagnostics = (
+        probe.collect(Tracks, "/uav/gate/tracks"),
+        probe.collect(DiagnosticArray, "/diagnostics"),
+    )
+    camera = probe.node.create_publisher(CompressedImage, "/gate/rgb/compressed", 10)
+    probe.launch(f"site:={tmp_path / 'site.yaml'}")
+    probe.until(
+        lambda: camera.get_subscription_count() and newest(diagnostics, "/uav/gate/tracker")
+    )
+    huge = array.array("B", cv2.imencode(".png", np.full((2160, 3840), 128, np.uint8))[1].tobytes())
+    for _ in range(8):
+        camera.publish(
+            CompressedImage(header=header(last := time.time_ns()), format="png", data=huge)
+        )
+    probe.until(lambda: tracks and stamp_of(tracks[-1].header) == last)
+    assert len(tracks) < 8
+    probe.until(
+        lambda: int(newest(diagnostics, "/uav/gate/detector").get("dropped", 0)) == 8 - len(tracks)
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["site:=nowhere.yaml"], "nowhere.yaml is not a file"),
+        (["bag:=nowhere"], "nowhere does not exist"),
+        (["sim:=true", "bag:=x"], "give one of them"),
+        (["smi:=true"], "the arguments are site, bag"),
+        (["sim"], "NAME:=VALUE"),
+    ],
+)
+def test_bad_arguments_start_nothing(command, arguments, message):
+    status, _, line = command("launch", *arguments)
+    assert (status, message in line) == (2, True)

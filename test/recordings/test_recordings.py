@@ -1,0 +1,106 @@
+import shutil
+
+import av
+import numpy as np
+import pytest
+from helpers import at, sky, write_frames
+
+from uav_perception.datatypes import (
+    SECOND,
+    AcousticReport,
+    Frame,
+    MountPose,
+    RadarPlot,
+    RadarReport,
+)
+from uav_perception.errors import InputError
+from uav_perception.imaging.decoding import decode
+from uav_perception.recordings.bag_writer import write_bag
+from uav_perception.recordings.footage import FrameFolder, Video
+from uav_perception.recordings.recording import from_bag
+from uav_perception.resources import EXAMPLE_SITE
+from uav_perception.sitefile.loading import parse_site
+
+
+def edited(old, new):
+    return parse_site(EXAMPLE_SITE.read_text().replace(old, new), "site")
+
+
+def test_frame_2_comes_before_frame_10_and_other_files_are_passed_over(tmp_path):
+    folder = write_frames(tmp_path / "frames", [sky(8, 8)] * 11)
+    (folder / "._1.png").touch()
+    (folder / "Thumbs.db").touch()
+    assert [path.stem for _, path in FrameFolder(folder)] == [str(n) for n in range(1, 12)]
+
+
+def write_video(path, codec, layout, pictures):
+    with av.open(path, "w") as out:
+        stream = out.add_stream(codec, 10, width=64, height=48, pix_fmt=layout)
+        for picture in pictures:
+            out.mux(
+                stream.encode(
+                    av.VideoFrame.from_ndarray(picture, "gray16le" if "16" in layout else "gray")
+                )
+            )
+        out.mux(stream.encode(None))
+    return str(path)
+
+
+def test_a_video_has_its_own_stamps_unless_told_otherwise(tmp_path):
+    path = write_video(tmp_path / "a: b.mp4", "libx264", "yuv420p", [sky(64, 48)] * 3)
+    assert [stamp for stamp, _ in Video(path)] == [0, SECOND // 10, SECOND // 5]
+    assert [stamp for stamp, _ in Video(path, fps=50)] == [0, SECOND // 50, SECOND // 25]
+
+
+def test_a_16_bit_video_keeps_its_counts(tmp_path):
+    counts = 29_000 + sky(64, 48).astype(np.uint16)
+    ((_, picture),) = Video(write_video(tmp_path / "ir.mkv", "ffv1", "gray16le", [counts]))
+    np.testing.assert_array_equal(picture, counts)
+
+
+def test_a_streams_password_is_in_no_message():
+    with pytest.raises(InputError) as caught:
+        Video("nosuchscheme://admin:secret@127.0.0.1/stream?key=secret")
+    assert "secret" not in str(caught.value)
+
+
+def test_every_input_and_the_site_survive_a_bag_even_without_its_metadata(tmp_path):
+    site = edited("# mount:", "mount:")
+    inputs = [
+        RadarReport(at(0), "radar", (RadarPlot(100, 0.5, 0.1, -3),)),
+        AcousticReport(at(1), "array", 0.9, 0.1, 0.3),
+        MountPose("tower", at(2), np.array([0.1, 0.2, 3])),
+        Frame("tower", "ir", at(3), sky()),
+    ]
+    write_bag(tmp_path / "bag", site, [(item.stamp + 5, item) for item in inputs])
+    (tmp_path / "bag/metadata.yaml").unlink()
+    recording = from_bag(tmp_path / "bag", None)
+    times, (radar, sound, pose, frame) = zip(*recording.inputs, strict=True)
+    assert (recording.site, [radar, sound], times[0]) == (site, inputs[:2], at(0) + 5)
+    assert pose.pose.tolist() == [0.1, 0.2, 3]
+    np.testing.assert_allclose(decode(frame.picture), sky(), atol=5)
+
+
+def test_a_wrong_topic_is_refused_with_those_that_exist(bag):
+    with pytest.raises(InputError, match=r"/tower/rbg/image_raw.*It holds .*/tower/rgb/image_raw"):
+        from_bag(bag, edited("/tower/rgb/", "/tower/rbg/"))
+
+
+def test_a_cut_off_bag_gets_a_clear_error(bag, tmp_path):
+    shutil.copytree(bag, tmp_path / "bag")
+    with (tmp_path / "bag/bag.mcap").open("r+b") as file:
+        file.truncate(1_000_000)
+    with pytest.raises(InputError, match="not a readable bag"):
+        from_bag(tmp_path / "bag", None)
+
+
+@pytest.mark.parametrize("name", ["raw.bag", "compressed.bag"])
+def test_ros_1_bags_run_with_their_camera_found(command, data, tmp_path, name):
+    status, _, line = command("run", "--bag", data / "bags/ros1" / name, "--out", tmp_path)
+    assert status == 0 or "several cameras" in line
+
+
+@pytest.mark.parametrize("storage", ["mcap", "sqlite3"])
+def test_a_bag_without_pictures_says_what_it_holds(data, storage):
+    with pytest.raises(InputError, match=r"no camera topic.*std_msgs/msg/String"):
+        from_bag(data / "bags/ros2-no-images" / storage / "talker", None)
