@@ -33,6 +33,7 @@ setup: .venv/.messages
 weights: setup .venv/.test
 	rm -rf out/weights
 	$(BIN)/uav-perception train --data "$(UAV_PERCEPTION_DATA)/halmstad" --out out/weights
+	rm uav_perception/weights/*.onnx
 	cp out/weights/*.onnx uav_perception/weights/
 
 .venv/.packages: pyproject.toml requirements/ros-wheels.txt

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import io
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -64,7 +65,7 @@ def named_tracks(clip: Clip, truth: np.ndarray, ours: Results) -> list[tuple[flo
 def report_names(scored: Scored) -> None:
     radii, right, _ = np.array([track for entry in scored for track in named_tracks(*entry)]).T
     print(f"  named right: {right.sum():.0f} of {len(right)} tracks ({right.mean():.0%})")
-    for low, high in [*zip(RADII, RADII[1:], strict=False), (2, np.inf)]:
+    for low, high in [*itertools.pairwise(RADII), (2, np.inf)]:
         own = right[(radii >= low) & (radii < high)]
         print(f"    radius {low} to {high} px: {own.sum():.0f} of {len(own)}")
 
@@ -79,15 +80,14 @@ def report_alerts(scored: Scored) -> None:
     ]
     silent = sum(not ours.alerts for _, _, ours in drones)
     print(
-        f"  drone clips: {len(delays)} of {len(drones)} alarm, after {np.median(delays):.2f} s; {silent} silent"
+        f"  drone clips: {len(delays)} of {len(drones)} alarm, "
+        f"after {np.median(delays):.2f} s; {silent} silent"
     )
     alarms = [{a["id"] for a in ours.alerts if a["level"] == "alarm"} for _, _, ours in others]
     cautions = sum(ours.first("caution") is not None for _, _, ours in others)
     hours = sum(truth[:, 0].max() / clip.fps for clip, truth, _ in others) / 3600
     print(f"  other clips: {sum(map(bool, alarms))} of {len(others)} alarm, {cautions} caution")
-    print(
-        f"  false alarms: {sum(map(len, alarms)) / hours:.0f} an hour, over {60 * hours:.1f} minutes"
-    )
+    print(f"  false alarms: {sum(map(len, alarms)) / hours:.0f} an hour, in {60 * hours:.1f} min")
 
 
 def score_band(clips: list[Clip], options: list[str]) -> Scored:

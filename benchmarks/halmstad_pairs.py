@@ -28,7 +28,10 @@ CASES = {
 def write_pair(root: Path, pair: dict[str, str], folder: Path) -> np.ndarray:
     """Save the frames that both clips show, as they are and spoilt; return their true boxes."""
     rng = np.random.default_rng(0)
-    rgb, ir = ([p for _, p in Video(str(Clip(root, pair[key]).video))] for key in ("visible", "ir"))
+    rgb, ir = (
+        [p.colour() for _, p in Video(str(Clip(root, pair[key]).video))]
+        for key in ("visible", "ir")
+    )
     partners = {f: round((f - int(pair["lag"])) * float(pair["rate"])) for f in range(len(rgb))}
     shared = [(frame, partner) for frame, partner in partners.items() if 0 <= partner < len(ir)]
     for number, (frame, partner) in enumerate(shared, 1):

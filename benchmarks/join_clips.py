@@ -24,7 +24,7 @@ def main() -> None:
         for label in LABELS:
             for clip in [c for c in clips if label.upper() in c.name][: arguments.clips]:
                 for _, picture in Video(str(clip.video)):
-                    out.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "bgr24")))
+                    out.mux(stream.encode(av.VideoFrame.from_ndarray(picture.colour(), "bgr24")))
         out.mux(stream.encode(None))
 
 

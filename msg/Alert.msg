@@ -6,7 +6,7 @@ string COVERAGE="coverage"   # a silent sensor
 
 std_msgs/Header header      # stamp: when the event happened; frame_id: map
 uint64 id                   # the same for all events of one alert; unique across restarts
-string event                # "new", "update" (its level or zones changed) or "end"
+string event                # "new", "update" (its level, zones or track changed) or "end"
 string level
 uint64 track_id             # FusedTrack.id; 0 for coverage
 string label                # "drone", "bird", "airplane", "helicopter" or "unknown"

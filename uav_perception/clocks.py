@@ -8,6 +8,19 @@ JUMP = SECOND
 """A stamp this far from where it belongs is a stray, or the start of another clock."""
 
 _STRAYS_FOR_A_JUMP = 3
+_TICK = SECOND // 10
+_MOST_TICKS = 600
+
+
+def moments(before: int | None, now: int) -> list[int]:
+    """The times by which a replay moves on to `now`, so that a gap in it is noticed as silence."""
+    if before is None:
+        return [now]
+    return (
+        [*range(before + _TICK, now - _TICK // 2, _TICK)[:_MOST_TICKS], now]
+        if now != before
+        else []
+    )
 
 
 @dataclass(frozen=True)

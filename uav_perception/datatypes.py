@@ -25,7 +25,7 @@ LABELS = ("drone", "bird", "airplane", "helicopter")
 DRONE = LABELS.index("drone")
 UNKNOWN = "unknown"
 SILHOUETTE_SIZE = 32
-FEATURES = 16  # of behaviour, for each look at a target
+FEATURES = 21  # of behaviour, for each look at a target
 NO_EVIDENCE: Floats = np.full(len(LABELS), 1 / len(LABELS))
 NO_POSE: Floats = np.full(3, np.nan)
 NO_EVIDENCE.flags.writeable = NO_POSE.flags.writeable = False

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from uav_perception.airspace.alerter import Alerter
 from uav_perception.airspace.zones import Airspace
-from uav_perception.clocks import JUMP
+from uav_perception.clocks import JUMP, moments
 from uav_perception.datatypes import (
     SECOND,
     Alert,
@@ -160,11 +160,11 @@ class Pipeline:
 
         now = None
         for arrived, item in inputs:
-            if arrived != now:
-                now = arrived
+            for moment in moments(now, arrived):
                 for rig, pairer in self.pairers.items():
-                    yield from follow(rig, pairer.advance(now), now)
-                yield partial(self.fusion.advance, now)
+                    yield from follow(rig, pairer.advance(moment), moment)
+                yield partial(self.fusion.advance, moment)
+            now = arrived
             if isinstance(item, Frame | MountPose):
                 yield from follow(item.rig, self.pairers[item.rig].add(item, arrived), arrived)
             else:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from uav_perception.airspace.alerter import Alerter
 from uav_perception.airspace.zones import Airspace
-from uav_perception.datatypes import FusedTrack, FusedTracks, TrackState
+from uav_perception.datatypes import FusedTrack, FusedTracks, Sighting, TrackState
 from uav_perception.sitefile.schema import AlertRules, Zone
 
 SQUARE = Zone(
@@ -88,6 +88,19 @@ def test_one_alert_rises_and_falls_with_the_evidence():
 def test_wavering_at_the_border_or_the_threshold_does_not_flap():
     wavering = [(1, track(INSIDE)), (1, track(OUTSIDE)), (3, track(INSIDE, 0.7))] * 5
     assert told(*wavering) == ["alarm new", "alarm end lost"]
+
+
+def test_a_flock_is_one_caution_but_a_drone_in_it_and_a_track_apart_have_their_own():
+    flock = [replace(track((2 * n, 150, 30), 0.2), id=n) for n in range(1, 9)]
+    assert told((4, *flock), (4, *flock[3:])) == [
+        "caution new",
+        "caution update",
+        "caution end lost",
+    ]
+    others = replace(track(INSIDE), id=20), replace(track((-45, 195, 30), 0.2), id=21)
+    assert told((4, *flock, *others))[:3] == ["alarm new", "caution new", "caution new"]
+    unranged = {"position": np.full(3, np.nan), "sightings": (Sighting("tower", 1),)}
+    assert len(story((4, *(replace(bird, **unranged) for bird in flock)))) == 2
 
 
 @given(

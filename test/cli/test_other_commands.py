@@ -37,15 +37,16 @@ def test_evaluate_counts_an_identity_switch(command, sequence, tmp_path):
     assert scores == pytest.approx({"HOTA": 100 * 0.5**0.5, "MOTA": 100 * 29 / 30, "IDF1": 50})
 
 
-def test_a_file_with_a_header_blank_lines_and_any_order_reads_the_same(command, sequence, tmp_path):
+@pytest.mark.parametrize("mark", [", ", ";", "\t"])
+def test_a_file_as_people_save_it_reads_the_same(command, sequence, tmp_path, mark):
     command("track", sequence, "--out", tmp_path / "clean")
     path = sequence / "det/det.txt"
     lines = [
         "frame,id,x,y,w,h,score",
-        *reversed(path.read_text().replace(",", ", ").splitlines()),
+        *reversed(path.read_text().splitlines()),
         ",,,",
     ]
-    path.write_bytes("\r\n\r\n".join(lines).encode("utf-8-sig"))
+    path.write_bytes("\r\n\r\n".join(lines).replace(",", mark).encode("utf-8-sig"))
     command("track", sequence, "--out", tmp_path / "saved")
     assert (tmp_path / "saved/flight.txt").read_text() == (
         tmp_path / "clean/flight.txt"

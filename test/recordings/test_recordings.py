@@ -34,7 +34,7 @@ def test_frame_2_comes_before_frame_10_and_other_files_are_passed_over(tmp_path)
 
 
 def write_video(path, codec, layout, pictures):
-    with av.open(path, "w") as out:
+    with av.open(path, "w", options={"movflags": "faststart"}) as out:
         stream = out.add_stream(codec, 10, width=64, height=48, pix_fmt=layout)
         for picture in pictures:
             out.mux(
@@ -55,7 +55,19 @@ def test_a_video_has_its_own_stamps_unless_told_otherwise(tmp_path):
 def test_a_16_bit_video_keeps_its_counts(tmp_path):
     counts = 29_000 + sky(64, 48).astype(np.uint16)
     ((_, picture),) = Video(write_video(tmp_path / "ir.mkv", "ffv1", "gray16le", [counts]))
-    np.testing.assert_array_equal(picture, counts)
+    np.testing.assert_array_equal(picture.grey, counts)
+
+
+def test_a_cut_off_video_gives_its_frames_and_then_says_so(tmp_path):
+    path = tmp_path / "cut.mp4"
+    write_video(
+        path, "mpeg4", "yuv420p", [sky(64, 48, level=40 + 3 * n, seed=n) for n in range(60)]
+    )
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    frames = []
+    with pytest.raises(InputError, match="breaks off after frame"):
+        frames.extend(Video(str(path)))
+    assert 10 < len(frames) < 60
 
 
 def test_a_streams_password_is_in_no_message():
@@ -95,9 +107,12 @@ def test_a_cut_off_bag_gets_a_clear_error(bag, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["raw.bag", "compressed.bag"])
-def test_ros_1_bags_run_with_their_camera_found(command, data, tmp_path, name):
-    status, _, line = command("run", "--bag", data / "bags/ros1" / name, "--out", tmp_path)
-    assert status == 0 or "several cameras" in line
+def test_a_ros_1_bag_lists_its_cameras_and_plays_the_chosen_one(data, name):
+    with pytest.raises(InputError, match=r"several cameras.*hand_color"):
+        from_bag(data / "bags/ros1" / name, None)
+    site = parse_site("rigs: [{name: hand, rgb: {topic: /spot/camera/hand_color/image}}]", "site")
+    frames = [frame for _, frame in from_bag(data / "bags/ros1" / name, site).inputs]
+    assert {decode(frame.picture).shape[2] for frame in frames} == {3}
 
 
 @pytest.mark.parametrize("storage", ["mcap", "sqlite3"])

@@ -2,15 +2,15 @@
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from uav_perception.airspace.flocks import together
 from uav_perception.airspace.zones import Airspace
 from uav_perception.datatypes import (
     DRONE,
     SECOND,
     UNKNOWN,
     Alert,
-    Event,
     FusedTrack,
     FusedTracks,
     Level,
@@ -30,20 +30,17 @@ _START_UP_GRACE = 10 * SECOND
 class _Watch:
     """Since when each condition has held for one track, and its open alert."""
 
-    since: dict[str, int]
+    track: FusedTrack
+    zones: tuple[str, ...] = ()
+    since: dict[str, int] = field(default_factory=dict)
     alert: Alert | None = None
-
-    def observe(self, now: int, **conditions: bool) -> None:
-        self.since = {
-            name: self.since.get(name, now) for name, holds in conditions.items() if holds
-        }
 
     def held(self, now: int, condition: str, duration: float) -> bool:
         return condition in self.since and now - self.since[condition] >= duration
 
 
 class Alerter:
-    """One alert for each intrusion or silent sensor: `new`, perhaps `update`s, then `end`.
+    """One alert for each drone, flock or silent sensor: `new`, perhaps `update`s, then `end`.
 
     An alert relaxes only at half the probability that raised it, and after two seconds, so it
     does not flap. It ends as `left` only if the track was seen outside.
@@ -60,11 +57,12 @@ class Alerter:
         self._started: int | None = None
 
     def step(self, picture: FusedTracks, silences: Mapping[str, float | None]) -> list[Alert]:
-        now = picture.stamp
-        gone = self._watches
-        self._watches = {track.id: gone.pop(track.id, _Watch({})) for track in picture.tracks}
-        events = [self._judge(now, track, self._watches[track.id]) for track in picture.tracks]
-        events += [_ended(watch.alert, now, "lost") for watch in gone.values() if watch.alert]
+        now, gone = picture.stamp, self._watches
+        self._watches = {track.id: gone.pop(track.id, _Watch(track)) for track in picture.tracks}
+        for track in picture.tracks:
+            self._observe(now, self._watches[track.id], track)
+        events = [self._end(now, watch, "lost") for watch in gone.values()]
+        events += [self._judge(now, watch) for watch in self._watches.values()]
         return [event for event in events if event] + self._cover(now, silences)
 
     def close(self, now: int) -> list[Alert]:
@@ -84,25 +82,54 @@ class Alerter:
             return replace(status, state="degraded")
         return replace(status, state="caution") if cautions else status
 
-    def _judge(self, now: int, track: FusedTrack, watch: _Watch) -> Alert | None:
-        zones, drone = self._airspace.zones_of(track), float(track.class_probabilities[DRONE])
-        rules, before = self._rules, watch.alert
-        watch.observe(
-            now,
-            likely=bool(zones) and drone >= rules.alarm_probability,
-            possible=bool(zones) and drone >= rules.caution_probability,
-            unlikely=drone < rules.alarm_probability / 2,
-            ruled_out=drone < rules.caution_probability / 2,
-            outside=not zones and track.state == TrackState.CONFIRMED,
-        )
-        for condition, reason in (("outside", "left"), ("ruled_out", "dismissed")):
-            if before and watch.held(now, condition, _RELAX_AFTER):
-                watch.alert = None
-                return _ended(before, now, reason)
-        level = self._level(now, track, watch)
-        if level is None:
+    def _observe(self, now: int, watch: _Watch, track: FusedTrack) -> None:
+        watch.track, watch.zones = track, self._airspace.zones_of(track)
+        rules, drone, inside = self._rules, track.class_probabilities[DRONE], bool(watch.zones)
+        conditions = {
+            "likely": inside and drone >= rules.alarm_probability,
+            "possible": inside and drone >= rules.caution_probability,
+            "unlikely": drone < rules.alarm_probability / 2,
+            "dismissed": drone < rules.caution_probability / 2,
+            "left": not inside and track.state == TrackState.CONFIRMED,
+        }
+        watch.since = {
+            name: watch.since.get(name, now) for name, holds in conditions.items() if holds
+        }
+
+    def _judge(self, now: int, watch: _Watch) -> Alert | None:
+        before = watch.alert
+        for reason in ("left", "dismissed"):
+            if watch.held(now, reason, _RELAX_AFTER):
+                return self._end(now, watch, reason)
+        if watch.held(now, "likely", _ALARM_AFTER):
+            level: Level = "alarm"
+        elif before:
+            level = "caution" if watch.held(now, "unlikely", _RELAX_AFTER) else before.level
+        elif self._needs_caution(now, watch) and not self._has_caution_near(watch):
+            level = "caution"
+        else:
             return None
-        zones = tuple(dict.fromkeys((*(before.zones if before else ()), *zones)))
+        alert = self._raise(now, watch, level, before)
+        return None if before and (before.level, before.zones) == (level, alert.zones) else alert
+
+    def _needs_caution(self, now: int, watch: _Watch) -> bool:
+        stayed = watch.held(now, "possible", self._rules.caution_after * SECOND)
+        return stayed and not watch.alert and watch.track.state == TrackState.CONFIRMED
+
+    def _has_caution_near(self, watch: _Watch) -> bool:
+        cautioned = (w for w in self._watches.values() if w.alert and w.alert.level == "caution")
+        return any(together(watch.track, other.track) for other in cautioned)
+
+    def _end(self, now: int, watch: _Watch, reason: str) -> Alert | None:
+        """A flock's caution passes to another of its members, if one needs it."""
+        alert, watch.alert = watch.alert, None
+        for heir in self._watches.values() if alert and alert.level == "caution" else ():
+            if self._needs_caution(now, heir) and together(heir.track, watch.track):
+                return self._raise(now, heir, "caution", alert)
+        return alert and _ended(alert, now, reason)
+
+    def _raise(self, now: int, watch: _Watch, level: Level, before: Alert | None) -> Alert:
+        track = watch.track
         watch.alert = Alert(
             stamp=now,
             id=before.id if before else next(self._ids),
@@ -110,22 +137,14 @@ class Alerter:
             level=level,
             track_id=track.id,
             label="drone" if level == "alarm" else likeliest(track.class_probabilities),
-            drone_probability=drone,
-            zones=zones,
+            drone_probability=float(track.class_probabilities[DRONE]),
+            zones=tuple(dict.fromkeys((*(before.zones if before else ()), *watch.zones))),
             sensors=track.sensors,
             sightings=track.sightings,
             reason="",
             mode=self._mode,
         )
-        return None if before and (before.level, before.zones) == (level, zones) else watch.alert
-
-    def _level(self, now: int, track: FusedTrack, watch: _Watch) -> Level | None:
-        if watch.held(now, "likely", _ALARM_AFTER):
-            return "alarm"
-        if watch.alert:
-            return "caution" if watch.held(now, "unlikely", _RELAX_AFTER) else watch.alert.level
-        stayed = watch.held(now, "possible", self._rules.caution_after * SECOND)
-        return "caution" if stayed and track.state == TrackState.CONFIRMED else None
+        return watch.alert
 
     def _cover(self, now: int, silences: Mapping[str, float | None]) -> list[Alert]:
         """A sensor not yet heard degrades the status at once, but has a while to start."""
@@ -141,10 +160,9 @@ class Alerter:
         return events
 
     def _silence(self, now: int, sensor: str) -> Alert:
-        new: Event = "new"
         number = next(self._ids)
         return Alert(
-            now, number, new, "coverage", 0, UNKNOWN, 0.0, (), (sensor,), (), "silent", self._mode
+            now, number, "new", "coverage", 0, UNKNOWN, 0.0, (), (sensor,), (), "silent", self._mode
         )
 
 

@@ -15,7 +15,7 @@ _SIMULATED_SECONDS = 20
 
 def main(arguments: Namespace) -> int:
     if arguments.rgb or arguments.ir or arguments.bag:
-        recording = open_recording(arguments, colour=False)
+        recording = open_recording(arguments)
         site, inputs = recording.site, recording.inputs
     else:
         site = overridden(load_site(arguments.site or EXAMPLE_SITE), arguments)

@@ -14,7 +14,7 @@ _FEWEST_PLACES = 12
 
 
 def main(arguments: Namespace) -> int:
-    recording = open_recording(arguments, colour=False)
+    recording = open_recording(arguments)
     rigs = [rig for rig in recording.site.rigs if len(rig.cameras) == len(BANDS)]
     rigs = [rig for rig in rigs if arguments.rig in {None, rig.name}]
     if len(rigs) != 1:

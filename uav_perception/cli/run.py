@@ -20,7 +20,7 @@ UNEXPECTED_ALERTS = 1
 
 def main(arguments: Namespace) -> int:
     expected = arguments.expect and load_expected(arguments.expect)
-    recording = open_recording(arguments, colour=arguments.video)
+    recording = open_recording(arguments)
     site = recording.site
     check_unused(arguments.out)
     pipeline = Pipeline(site)

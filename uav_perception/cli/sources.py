@@ -10,7 +10,7 @@ from uav_perception.sitefile.loading import build_site, load_site, with_model
 from uav_perception.sitefile.schema import Site
 
 
-def open_recording(arguments: Namespace, *, colour: bool) -> Recording:
+def open_recording(arguments: Namespace) -> Recording:
     site = arguments.site and load_site(arguments.site)
     footage = {band: source for band in BANDS if (source := getattr(arguments, band))}
     if bool(footage) == bool(arguments.bag):
@@ -20,7 +20,7 @@ def open_recording(arguments: Namespace, *, colour: bool) -> Recording:
     if arguments.bag:
         recording = from_bag(arguments.bag, site)
     else:
-        recording = from_footage(footage, site, fps=arguments.fps, colour=colour)
+        recording = from_footage(footage, site, fps=arguments.fps)
     return replace(recording, site=overridden(recording.site, arguments))
 
 

@@ -22,9 +22,11 @@ def main(arguments: Namespace) -> int:
 
     from uav_perception.training.finder_training import train_finder  # noqa: PLC0415
     from uav_perception.training.namer_training import gather_runs, train_namer  # noqa: PLC0415
+    from uav_perception.training.quantisation import quantise_finder  # noqa: PLC0415
 
     arguments.out.mkdir(parents=True, exist_ok=True)
     train_finder(clips, minutes=arguments.minutes * _FINDER_SHARE, seed=arguments.seed, path=finder)
+    quantise_finder(finder, (next(clip.frames()).grey for clip in clips[:: len(clips) // 50 + 1]))
     runs = gather_runs(
         clips, open_cpu(finder, "finder", "auto", None), np.random.default_rng(arguments.seed)
     )

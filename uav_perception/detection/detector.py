@@ -21,7 +21,7 @@ from uav_perception.faults import Faults
 from uav_perception.imaging.boxes import centres, holds, mapped
 from uav_perception.imaging.camera_motion import CameraMotion
 from uav_perception.imaging.crops import cut_crop
-from uav_perception.imaging.decoding import decode, to_grey
+from uav_perception.imaging.decoding import decode
 from uav_perception.imaging.optics import motion_between
 from uav_perception.imaging.registration import Registration
 from uav_perception.inference.backend import Backend
@@ -80,7 +80,7 @@ class Detector:
         found = {}
         for band, picture in pair.pictures.items():
             try:
-                found[band] = self._search(band, to_grey(decode(picture)))
+                found[band] = self._search(band, decode(picture, colour=False))
             except BrokenMessageError as error:
                 self.faults.note(f"{self._rig.name}/{band}", error)
         return found

@@ -1,5 +1,7 @@
 """From whatever a camera or a file gives to 8-bit pixels."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +16,27 @@ _PLANAR = {"nv12": cv2.COLOR_YUV2BGR_NV12, "nv21": cv2.COLOR_YUV2BGR_NV21}
 _FEWEST_LEVELS = 64  # an empty, even sky is not stretched until its noise looks like targets
 
 
-def decode(picture: Any) -> Pixels:
-    """8-bit grey or BGR pixels from an array, a file, an `Image` or a `CompressedImage`."""
-    if isinstance(picture, Path):
-        pixels = _decompress(np.fromfile(picture, np.uint8), str(picture))
+@dataclass(frozen=True)
+class VideoPicture:
+    """A video's frame. Colour is costly and seldom wanted."""
+
+    grey: Pixels
+    colour: Callable[[], Pixels]
+
+
+def decode(picture: Any, *, colour: bool = True) -> Pixels:
+    """8-bit pixels from an array, a file, a video, an `Image` or a `CompressedImage`.
+
+    They are BGR if `colour` is wanted and the picture has any, and otherwise grey.
+    """
+    if isinstance(picture, VideoPicture):
+        pixels = picture.colour() if colour else picture.grey
+    elif isinstance(picture, Path):
+        pixels = _decompress(np.fromfile(picture, np.uint8), str(picture), colour=colour)
     elif hasattr(picture, "format"):
-        pixels = _decompress(np.frombuffer(picture.data, np.uint8), f"a {picture.format!r} picture")
+        pixels = _decompress(
+            np.frombuffer(picture.data, np.uint8), f"a {picture.format!r} picture", colour=colour
+        )
     elif hasattr(picture, "encoding"):
         pixels = _unpack(picture)
     else:
@@ -29,16 +46,17 @@ def decode(picture: Any) -> Pixels:
         raise BrokenMessageError(
             f"a picture of {size} is empty or over 8192x4320: set another size"
         )
-    return pixels if pixels.dtype == np.uint8 else _window(pixels)
+    pixels = pixels if pixels.dtype == np.uint8 else _window(pixels)
+    return pixels if colour else to_grey(pixels)
 
 
 def to_grey(pixels: Pixels) -> Pixels:
     return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
 
 
-def _decompress(data: Pixels, what: str) -> Pixels:
+def _decompress(data: Pixels, what: str, *, colour: bool) -> Pixels:
     try:
-        pixels = cv2.imdecode(data, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+        pixels = cv2.imdecode(data, cv2.IMREAD_ANYCOLOR * colour | cv2.IMREAD_ANYDEPTH)
     except cv2.error:
         pixels = None
     if pixels is None:

@@ -66,7 +66,7 @@ class PoseHistory:
             self._poses.append((time, pose))
 
     def at(self, time: int) -> Floats:
-        """Between the two nearest reports, or a little beyond the last; NaN if there is none near."""
+        """Between the two nearest reports, or a little beyond the last; NaN if none is near."""
         if not self._poses:
             return NO_POSE
         index = len(self._poses) - 1

@@ -1,11 +1,17 @@
 """What an exported model says about itself."""
 
+import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
 from uav_perception.errors import InputError
 
 FORMAT_VERSION = "1"
+
+
+def int8_path(path: Path) -> Path:
+    """Where a model's INT8 copy lies. The name has the model's hash, so a stale one is not used."""
+    return path.with_name(f"int8-{hashlib.sha256(path.read_bytes()).hexdigest()[:12]}.onnx")
 
 
 def unreadable(path: Path) -> InputError:

@@ -1,22 +1,15 @@
 """ONNX Runtime on the CPU."""
 
-import os
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 
 from uav_perception.datatypes import Floats, Pixels
 from uav_perception.inference.model_file import unreadable
 
-# Official builds upload usage events unless this is set before they load.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-
-import onnxruntime
-
 
 class OnnxRuntimeBackend:
-    name = "onnxruntime (f32)"
-
     def __init__(self, path: Path, threads: int) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
@@ -27,6 +20,7 @@ class OnnxRuntimeBackend:
         except Exception:  # noqa: BLE001 - its errors share no narrower base
             raise unreadable(path) from None
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        self.name = f"onnxruntime ({self.metadata.get('precision', 'f32')})"
 
     def run(self, batch: Pixels) -> Floats:
         return np.asarray(self._session.run(None, {"input": batch})[0])

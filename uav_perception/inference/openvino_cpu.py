@@ -27,12 +27,12 @@ class OpenVinoBackend:
             raise unreadable(path) from None
         self.metadata = {
             key: self._model.get_rt_info(["framework", key]).astype(str)
-            for key in ("architecture", "format")
+            for key in ("architecture", "format", "precision")
             if self._model.has_rt_info(["framework", key])
         }
         native = "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         precision = "bf16" if native else "f32"
-        self.name = f"openvino ({precision})"
+        self.name = f"openvino ({self.metadata.get('precision', precision)})"
         self._settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_PRECISION_HINT": precision,

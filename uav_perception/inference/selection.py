@@ -11,7 +11,7 @@ import numpy as np
 
 from uav_perception.errors import InputError
 from uav_perception.inference.backend import Backend
-from uav_perception.inference.model_file import check_metadata
+from uav_perception.inference.model_file import check_metadata, int8_path
 from uav_perception.resources import CHECK_PICTURE
 from uav_perception.sitefile.schema import BackendName
 
@@ -45,11 +45,12 @@ def open_cpu(path: Path, architecture: str, name: BackendName, threads: int | No
 
 def open_finder(path: Path, name: BackendName, threads: int | None) -> Backend:
     """`auto` prefers a GPU that agrees with the CPU. A back end asked for by name must work."""
-    backend = open_cpu(path, "finder", name, threads)
+    small = int8_path(path)
+    backend = open_cpu(small if small.exists() else path, "finder", name, threads)
     if name == "cuda" or (name == "auto" and _has_nvidia_driver()):
         try:
             gpu = _open_cuda(path)
-            check_agreement(gpu, backend)
+            check_agreement(gpu, open_cpu(path, "finder", name, threads))
             backend = gpu
         except (ImportError, RuntimeError) as error:
             problem = f"the cuda back end cannot be used ({str(error).splitlines()[0]})"

@@ -34,7 +34,7 @@ class NamerNet(nn.Module):
             nn.Flatten(),
         )
         self.behaviour = nn.Sequential(
-            nn.Linear(FEATURES, 48), nn.Tanh(), nn.Linear(48, len(LABELS))
+            nn.Linear(FEATURES, 128), nn.Tanh(), nn.Linear(128, len(LABELS))
         )
 
     def forward(self, rows: Tensor) -> Tensor:

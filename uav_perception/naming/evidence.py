@@ -4,12 +4,15 @@ import math
 
 import numpy as np
 
-from uav_perception.datatypes import LABELS, NO_EVIDENCE
+from uav_perception.datatypes import DRONE, LABELS, NO_EVIDENCE
 from uav_perception.naming.opinion import CLUTTER, Opinion, softmax
 
 _MEMORY = 8.0  # seconds over which a wrong name fades
 _LOOKS_TO_SETTLE = 3.0
 _DOUBT = 0.02  # the share of any verdict that is spread over all classes
+# A best guess must not dismiss a dot, so this share of a dot's verdict always goes to "drone".
+_DOT_FLOOR = 0.11
+_DOT_RADII = (1.1, 1.6)
 
 
 class Evidence:
@@ -17,7 +20,7 @@ class Evidence:
 
     def __init__(self, seconds: float) -> None:
         self.probabilities = NO_EVIDENCE
-        self._last = seconds
+        self._last, self._radius = seconds, 0.0
         self._logits, self._weight, self._looks = np.zeros(len(LABELS)), 1e-9, 0.0
 
     def add(self, seconds: float, look: Opinion, *, maturity: float) -> None:
@@ -29,4 +32,7 @@ class Evidence:
         self._weight, self._looks = kept * self._weight + weight, kept * self._looks + real
         settled = 1 - math.exp(-self._looks / _LOOKS_TO_SETTLE)
         verdict = softmax(settled * self._logits / self._weight)
-        self.probabilities = (1 - _DOUBT) * verdict + _DOUBT * NO_EVIDENCE
+        self._radius += (look.radius - self._radius) * weight / self._weight
+        floor = np.interp(self._radius, _DOT_RADII, (_DOT_FLOOR, 0))
+        self.probabilities = (1 - _DOUBT - floor) * verdict + _DOUBT * NO_EVIDENCE
+        self.probabilities[DRONE] += floor

@@ -18,15 +18,14 @@ from uav_perception.datatypes import (
     TrackState,
 )
 from uav_perception.inference.backend import Backend
-from uav_perception.naming.behaviour import TRACE_LENGTH
 from uav_perception.naming.clutter import ClutterTest
 from uav_perception.naming.evidence import Evidence
 from uav_perception.naming.opinion import opinion
 from uav_perception.naming.silhouette import WINDOW, silhouette
-from uav_perception.naming.trace import Trace
+from uav_perception.naming.trace import RECENT_ROWS, TRACE_ROWS, Trace, recent
 
 _FRAME_GAP = 0.025  # the nets learnt wing beats at 30 frames a second and slower
-_LOOK_GAP = 0.125
+_LOOK_GAP = 0.15
 _CLUTTER_GAP = 0.12
 _STALE_AFTER = 1.0
 
@@ -36,7 +35,7 @@ class _Watch:
     """One camera's recent view of one track."""
 
     silhouettes: deque[Floats] = field(default_factory=lambda: deque(maxlen=WINDOW))
-    trace: Trace = field(default_factory=lambda: Trace(TRACE_LENGTH))
+    trace: Trace = field(default_factory=lambda: Trace(TRACE_ROWS))
     added: float = -math.inf
     looked: float = -math.inf
 
@@ -81,10 +80,11 @@ class Namer:
         watch.added = seconds
         if seconds - watch.looked < _LOOK_GAP:
             return
-        watch.looked, rows = seconds, watch.trace.recent()
-        look = opinion(self._net, np.array(watch.silhouettes), rows, crop.band)
-        case.evidence.add(seconds, look, maturity=len(rows) / TRACE_LENGTH)
-        case.test.add(seconds, look, outline, crop, score=score, travel=watch.trace.travel())
+        watch.looked, table = seconds, watch.trace.table()
+        look = opinion(self._net, np.array(watch.silhouettes), table, crop.band)
+        rows = recent(table)
+        case.evidence.add(seconds, look, maturity=len(rows) / RECENT_ROWS)
+        case.test.add(seconds, look, outline, crop, score=score, travel=watch.trace.travel(rows))
 
 
 def _named(track: Track, case: _Case) -> Track:

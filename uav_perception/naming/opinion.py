@@ -8,7 +8,7 @@ from uav_perception.datatypes import LABELS, Band, Floats
 from uav_perception.inference.backend import Backend
 from uav_perception.naming.behaviour import behaviour
 from uav_perception.naming.silhouette import describe
-from uav_perception.naming.trace import LOG_RADIUS
+from uav_perception.naming.trace import LOG_RADIUS, recent
 
 CLUTTER = len(LABELS)
 
@@ -41,7 +41,7 @@ def namer_input(silhouettes: Floats, trace: Floats, band: Band) -> Floats:
 def opinion(net: Backend, silhouettes: Floats, trace: Floats, band: Band) -> Opinion:
     """From the newest silhouettes and trace rows of one camera."""
     logits = net.run(namer_input(silhouettes, trace, band)[None])[0].astype(float)
-    return weigh(logits, float(np.exp(trace[:, LOG_RADIUS].mean())))
+    return weigh(logits, float(np.exp(recent(trace)[:, LOG_RADIUS].mean())))
 
 
 def weigh(logits: Floats, radius: float) -> Opinion:

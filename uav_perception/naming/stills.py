@@ -15,6 +15,6 @@ def name_still(net: Backend, detection: Detection) -> Floats:
         if outline := silhouette(crop):
             trace = Trace(1)
             trace.add(0, outline, crop)
-            look = opinion(net, outline.pixels[None], trace.recent(), crop.band)
+            look = opinion(net, outline.pixels[None], trace.table(), crop.band)
             return np.asarray(softmax(look.logits) * (1 - look.by_shape[CLUTTER]))
     return NO_EVIDENCE / 2

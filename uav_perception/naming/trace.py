@@ -11,7 +11,9 @@ from uav_perception.naming.silhouette import Silhouette
 TIME, X, Y, STEADIED, LOG_RADIUS, LOG_MASS, CONTRAST, STRETCH, SKEW, VIEW_X = range(10)
 """A row's columns. X and Y are in the camera's pixels, and fixed to the scene if STEADIED."""
 
-_RECENT = 1.5
+TRACE_ROWS = 140
+RECENT_ROWS = 45
+_RECENT = 1.48
 
 
 class Trace:
@@ -51,16 +53,19 @@ class Trace:
         self._was_at, self._steadied = outline.centre, True
         self._first = self._first or self.rows[0]
 
-    def recent(self) -> Floats:
-        """The rows of the last second and a half."""
-        rows = np.array(self.rows)
-        return np.asarray(rows[rows[:, TIME] >= rows[-1, TIME] - _RECENT])
+    def table(self) -> Floats:
+        return np.array(self.rows)
 
-    def travel(self) -> tuple[float, float]:
-        """Pixels gone over the rows kept, and ever: none if fixed to the scene, or to the lens."""
+    def travel(self, rows: Floats) -> tuple[float, float]:
+        """Pixels gone over `rows`, and ever: none if it is fixed to the scene, or to the lens."""
         newest = self.rows[-1]
         lately, ever = (
             min(math.dist(since[x : x + 2], newest[x : x + 2]) for x in (X, VIEW_X))
-            for since in (self.rows[0], self._first)
+            for since in (rows[0].tolist(), self._first)
         )
         return lately, ever
+
+
+def recent(table: Floats) -> Floats:
+    """The rows of the last second and a half."""
+    return table[table[:, TIME].searchsorted(table[-1, TIME] - _RECENT) :]

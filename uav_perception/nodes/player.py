@@ -10,6 +10,7 @@ from typing import Any
 from rosgraph_msgs.msg import Clock
 
 from uav_perception import msg
+from uav_perception.clocks import moments
 from uav_perception.datatypes import SECOND
 from uav_perception.errors import InputError
 from uav_perception.nodes.base import RECEIPTS, SiteNode, kept
@@ -54,13 +55,12 @@ class PlayerNode(SiteNode):
             began, first, now = time.monotonic(), None, None
             for recorded, topic, message in bag.messages(feeds):
                 first = recorded if first is None else first
-                due = (recorded - first) / SECOND / self.options.rate if self.options.rate else 0
-                if self.stop.wait(max(began + due - time.monotonic(), 0)):
-                    return
-                if recorded != now:
-                    now = recorded
-                    self._step(now, last=False)
-                sent = time.monotonic()
+                for moment in moments(now, recorded):
+                    due = (moment - first) / SECOND / self.options.rate if self.options.rate else 0
+                    if self.stop.wait(max(began + due - time.monotonic(), 0)):
+                        return
+                    self._step(moment, last=False)
+                now, sent = recorded, time.monotonic()
                 self._send(outlets[topic], serialise(message))
                 self.meter.count(sent)
             if now is not None:

@@ -1,5 +1,6 @@
 """Videos and frame folders as stamped pictures."""
 
+import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,19 +8,22 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import av
+from av.video.reformatter import VideoReformatter
 
-from uav_perception.datatypes import SECOND, Pixels
+from uav_perception.datatypes import SECOND
 from uav_perception.errors import InputError
+from uav_perception.imaging.decoding import VideoPicture
 
 DEFAULT_FPS = 30.0
 _PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".webp"}
 _STREAM_TIMEOUT = 10.0
+_MISSING_END = 1.0  # seconds short of its declared length at which a video counts as cut off
 
 
 class Video:
     """A video file or stream. Stamps are its own, from 0, unless `fps` overrides them."""
 
-    def __init__(self, source: str, *, fps: float | None = None, colour: bool = True) -> None:
+    def __init__(self, source: str, *, fps: float | None = None) -> None:
         address = urlsplit(source)
         self._name = f"{address.scheme}://{address.hostname}" if "://" in source else source
         if "://" not in source and not Path(source).exists():
@@ -35,29 +39,35 @@ class Video:
         self._own_stamps = fps is None
         self.fps = fps or float(self._stream.average_rate or DEFAULT_FPS)
         self.count = self._stream.frames
-        self._colour = colour
+        self._converter = VideoReformatter()
 
-    def __iter__(self) -> Iterator[tuple[int, Pixels]]:
-        start, count = None, 0
+    def __iter__(self) -> Iterator[tuple[int, VideoPicture]]:
+        stream, start, count, end = self._stream, None, 0, 0.0
+        declared = float((stream.duration or 0) * (stream.time_base or 0))
         with self._container:
             try:
-                for frame in self._container.decode(self._stream):
-                    seconds = count / self.fps
-                    if self._own_stamps and frame.time is not None:
+                for count, frame in enumerate(self._container.decode(stream), 1):
+                    seconds = (count - 1) / self.fps
+                    if frame.time is not None:
                         start = frame.time if start is None else start
-                        seconds = frame.time - start
-                    count += 1
-                    yield round(seconds * SECOND), self._pixels(frame)
-            except av.FFmpegError as error:
-                raise InputError(
-                    f"{self._name} breaks off after frame {count} ({error.strerror}): "
-                    "copy or record it again"
-                ) from None
+                        end = frame.time - start + float(frame.duration * (frame.time_base or 0))
+                        seconds = frame.time - start if self._own_stamps else seconds
+                    yield round(seconds * SECOND), self._picture(frame)
+            except av.FFmpegError:
+                declared = math.inf
+        if (
+            not count
+            or declared == math.inf
+            or (start is not None and end < declared - _MISSING_END)
+        ):
+            raise InputError(
+                f"{self._name} breaks off after frame {count}: copy or record it again"
+            )
 
-    def _pixels(self, frame: av.VideoFrame) -> Pixels:
-        if frame.format.components[0].bits > 8 and len(frame.format.components) == 1:
-            return frame.to_ndarray(format="gray16le")
-        return frame.to_ndarray(format="bgr24" if self._colour else "gray")
+    def _picture(self, frame: av.VideoFrame) -> VideoPicture:
+        deep = frame.format.components[0].bits > 8 and len(frame.format.components) == 1
+        grey = self._converter.reformat(frame, format="gray16le" if deep else "gray").to_ndarray()
+        return VideoPicture(grey, lambda: grey if deep else frame.to_ndarray(format="bgr24"))
 
 
 class FrameFolder:
@@ -89,7 +99,7 @@ def _natural_order(path: Path) -> list[Any]:
     return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)]
 
 
-def open_footage(source: str, *, fps: float | None, colour: bool) -> Video | FrameFolder:
+def open_footage(source: str, *, fps: float | None) -> Video | FrameFolder:
     if Path(source).is_dir():
         return FrameFolder(Path(source), fps=fps)
-    return Video(source, fps=fps, colour=colour)
+    return Video(source, fps=fps)

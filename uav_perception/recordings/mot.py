@@ -2,6 +2,7 @@
 
 import configparser
 import csv
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,8 +43,10 @@ def open_sequence(folder: Path) -> Sequence:
         fps, length = info.getfloat("frameRate"), info.getint("seqLength")
         width, height = info.getfloat("imWidth"), info.getfloat("imHeight")
     except (configparser.Error, KeyError, ValueError) as error:
-        problem = str(error).splitlines()[0]
-        raise InputError(f"{path}: {problem}: write UTF-8, with numbers under [Sequence]") from None
+        raise InputError(
+            f"{path}: {str(error).splitlines()[0]}: write UTF-8, with plain numbers for "
+            "frameRate, seqLength, imWidth and imHeight under [Sequence]"
+        ) from None
     if not all(
         0 < value <= MAX_FRAMES for value in (fps, length, width, height) if value is not None
     ):
@@ -55,19 +58,19 @@ def read_rows(path: Path, *, length: int | None = None) -> Floats:
     """Rows of frame, id, left, top, width, height, score, in frame order; pixels count from 0."""
     if not path.is_file():
         raise InputError(f"{path} is missing: it should have rows of {_COLUMNS}")
-    rows = []
-    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        lines = csv.reader((line.replace("\0", "?") for line in file), skipinitialspace=True)
+    rows: list[list[float]] = []
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    delimiter = next((mark for mark in ";,\t" if mark in text[:200]), ",")
+    lines = csv.reader(text.split("\n"), delimiter=delimiter, skipinitialspace=True)
+    try:
         for cells in lines:
-            if not "".join(cells).strip() or (not rows and cells[0].strip("# ").lower() == "frame"):
-                continue
-            try:
+            if "".join(cells).strip() and (rows or cells[0].strip("# ").lower() != "frame"):
                 rows.append(_parse(cells, length or MAX_FRAMES))
-            except ValueError as error:
-                raise InputError(
-                    f"{path}, line {lines.line_num}: {error!s:.80}: write UTF-8 rows of {_COLUMNS}"
-                ) from None
-    table = np.reshape(rows, (-1, 7)) - (0, 0, 1, 1, 0, 0, 0)
+    except (ValueError, csv.Error) as error:
+        raise InputError(
+            f"{path}, line {lines.line_num}: {error!s:.80}: write UTF-8 rows of {_COLUMNS}"
+        ) from None
+    table: Floats = np.reshape(rows, (-1, 7)) - (0, 0, 1, 1, 0, 0, 0)
     return table[np.argsort(table[:, 0], kind="stable")]
 
 
@@ -83,4 +86,4 @@ def _parse(cells: list[str], last_frame: int) -> list[float]:
 def by_frame(rows: Floats, length: int) -> Iterator[Floats]:
     """The rows of frame 1, 2 and so on, empty frames too."""
     edges = np.searchsorted(rows[:, 0], np.arange(1, length + 2)).tolist()
-    return (rows[first:end] for first, end in zip(edges, edges[1:], strict=False))
+    return (rows[first:end] for first, end in itertools.pairwise(edges))

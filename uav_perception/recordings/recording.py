@@ -42,9 +42,7 @@ def site_of_cameras(bands: Iterable[Band]) -> Site:
     return build_site({"rigs": [{"name": "camera", **cameras}]}, "the command line")
 
 
-def from_footage(
-    sources: Mapping[Band, str], site: Site | None, *, fps: float | None, colour: bool
-) -> Recording:
+def from_footage(sources: Mapping[Band, str], site: Site | None, *, fps: float | None) -> Recording:
     """The sources stand for the cameras of the site's only rig; its other sensors are left out."""
     site = site or site_of_cameras(sources)
     if len(site.rigs) != 1 or not set(sources) <= set(site.rigs[0].cameras):
@@ -56,7 +54,7 @@ def from_footage(
         update=dict.fromkeys({"mount", *site.rigs[0].cameras} - set(sources))
     )
     site = site.model_copy(update={"rigs": (rig,), "radars": (), "microphones": ()})
-    footage = {band: open_footage(path, fps=fps, colour=colour) for band, path in sources.items()}
+    footage = {band: open_footage(path, fps=fps) for band, path in sources.items()}
 
     def frames(band: Band, source: Video | FrameFolder) -> Iterator[tuple[int, Frame]]:
         return ((stamp, Frame(rig.name, band, stamp, picture)) for stamp, picture in source)

@@ -30,7 +30,7 @@ class Candidates:
 def check_detections(
     boxes: ArrayLike, scores: ArrayLike | None, looks: Floats | None, settings: TrackerSettings
 ) -> Candidates:
-    """Boxes that are NaN, empty, negative or absurd are rejected, as are the weakest over the limit."""
+    """Rejects NaN, empty, negative and absurd boxes, and the weakest of those over the limit."""
     rows = np.asarray(boxes, float)
     rows = rows if rows.size else rows.reshape(0, 4)
     values = np.ones(len(rows)) if scores is None else np.asarray(scores, float)

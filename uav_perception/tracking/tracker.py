@@ -63,7 +63,7 @@ class Tracker:
 
         firm = roster.confirmed & (roster.evidence >= settings.firm_evidence)
         area = size[0] * size[1] if size else _USUAL_AREA
-        births = settings.births * max(np.count_nonzero(firm), 1) / area
+        births = settings.births * max(int(np.count_nonzero(firm)), 1) / area
         clutter = (1 / found.scores - 1) ** settings.score_sharpness
         clutter *= max(settings.clutter, self._start_rate) / area
         rows = columns = _NONE
@@ -73,7 +73,7 @@ class Tracker:
         return self._table(rows, found.places[columns], size)
 
     def _predict(self, seconds: float) -> bool:
-        """Drop ended tracks and move the rest on. One late frame is skipped; two are a new clock."""
+        """Drop ended tracks and move the rest on. Two frames far back in time are a new clock."""
         roster = self._roster
         if not self._now < seconds < math.inf:
             restarted = self._stray < seconds < self._now - _CLOCK_JUMP
@@ -127,7 +127,7 @@ class Tracker:
         *,
         measured: bool,
     ) -> tuple[Fits, Integers, Integers]:
-        settings, roster, crowd = self._settings, self._roster, np.count_nonzero(firm)
+        settings, roster, crowd = self._settings, self._roster, int(np.count_nonzero(firm))
         jump_chances = settings.shaken_chance / (1 + 4 * (self._now - roster.jumped)) ** 2
         jump_chances += settings.jump_chance * (1 + 10 * gaps)
         discount = (settings.measured_motion_discount if measured else 1) / max(crowd, 1) ** 2
@@ -205,5 +205,13 @@ class Tracker:
                 )[gone]
         boxes = np.concatenate([centres - 0.5 * sizes, sizes], axis=1)
         live = (roster.ends > -math.inf).nonzero()[0]
-        columns = (roster.ids, boxes, roster.scores, detections, roster.confirmed, shown)
-        return TrackTable(*[column.take(live, 0) for column in columns], imm[live], settings.models)
+        return TrackTable(
+            roster.ids[live],
+            boxes.take(live, 0),
+            roster.scores[live],
+            detections[live],
+            roster.confirmed[live],
+            shown[live],
+            imm[live],
+            settings.models,
+        )

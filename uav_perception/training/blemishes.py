@@ -46,7 +46,8 @@ def _glyphs(ink: Pixels, rng: Generator, x: int, y: int) -> None:
             ends = rng.integers(0, 5, (2, 2)) * size // 5
             if (axis := rng.integers(3)) < 2:
                 ends[1, axis] = ends[0, axis]
-            cv2.line(ink, *(ends + np.array([x + place * size, y])).tolist(), (255,), weight)
+            start, end = (ends + np.array([x + place * size, y])).tolist()
+            cv2.line(ink, start, end, (255,), weight)
 
 
 def _reticle(ink: Pixels, rng: Generator, x: int, y: int) -> None:

@@ -79,7 +79,7 @@ class FinderPatches:
         night = altered and rng.random() < 0.08
         if altered:
             if not len(boxes) and rng.random() < 0.4:
-                patch = np.ascontiguousarray(np.rot90(patch, rng.integers(1, 4)))
+                patch = np.ascontiguousarray(np.rot90(patch, int(rng.integers(1, 4))))
             patch = 255 * (patch / 255) ** log_uniform(rng, 0.6, 1.7)
             gain, level = log_uniform(rng, 0.5, 2.0), rng.uniform(60, 190)
             if night and not len(boxes):
@@ -119,7 +119,8 @@ class FinderPatches:
 
     def _add_target(self, patch: Floats, taken: Floats, *, lights: bool) -> Floats:
         """Draw a target if it would stand out from what is behind it; return its label rows."""
-        rng, centre = self._rng, self._rng.uniform(3, PATCH - 3, 2)
+        rng = self._rng
+        centre: Floats = rng.uniform(3, PATCH - 3, 2)
         thermal = not lights and rng.random() < 0.5
         if self._cutouts and not lights and rng.random() < 0.3:
             sprite = self._pasted(centre)

@@ -9,7 +9,7 @@ import numpy as np
 
 from uav_perception.datatypes import Band, Floats, Integers, Pixels
 from uav_perception.errors import InputError
-from uav_perception.imaging.decoding import to_grey
+from uav_perception.imaging.decoding import decode
 from uav_perception.recordings.footage import Video
 
 
@@ -43,12 +43,12 @@ class Clip:
 
     def frames(self, *, every: int = 1) -> Iterator[LabelledFrame]:
         rows = np.loadtxt(self.root / "gt" / f"{self.name}.txt", delimiter=",", ndmin=2)
-        for index, (_, picture) in enumerate(Video(str(self.video), colour=False)):
+        for index, (_, picture) in enumerate(Video(str(self.video))):
             if index % every == 0:
                 own = rows[rows[:, 0] == index + 1]
                 boxes = own[:, 2:6] - (1, 1, 0, 0)
                 identities, labels = own[:, 1].astype(int), own[:, 7].astype(int) - 1
-                yield LabelledFrame(to_grey(picture).copy(), boxes, identities, labels)
+                yield LabelledFrame(decode(picture, colour=False).copy(), boxes, identities, labels)
 
 
 def list_clips(root: Path, split: str) -> list[Clip]:

@@ -13,10 +13,9 @@ from uav_perception.imaging.boxes import around, centres, holds
 from uav_perception.imaging.camera_motion import UNKNOWN_MOTION, CameraMotion
 from uav_perception.imaging.crops import CROP_SIZE, cut_crop
 from uav_perception.inference.backend import Backend
-from uav_perception.naming.behaviour import TRACE_LENGTH
 from uav_perception.naming.opinion import CLUTTER
 from uav_perception.naming.silhouette import WINDOW, silhouette
-from uav_perception.naming.trace import Trace
+from uav_perception.naming.trace import RECENT_ROWS, TRACE_ROWS, Trace
 from uav_perception.training.blemishes import add_blemishes
 from uav_perception.training.finder_data import may_be_unlabelled
 from uav_perception.training.halmstad import Clip, LabelledFrame
@@ -55,9 +54,7 @@ class _Collector:
     def runs(self, label: int, band: Band, clip: str = "", zoom: float = 1.0) -> list[Run]:
         if len(self._silhouettes) < WINDOW:
             return []
-        return [
-            Run(label, band, clip, zoom, np.stack(self._silhouettes), np.array(self.trace.rows))
-        ]
+        return [Run(label, band, clip, zoom, np.stack(self._silhouettes), self.trace.table())]
 
 
 def real_runs(clip: Clip, finder: Backend, rng: Generator) -> list[Run]:
@@ -101,17 +98,20 @@ def rendered_runs(label: int, band: Band, scene: Pixels, rng: Generator) -> list
     )
     quality = int(rng.integers(60, 96)) if rng.random() < 0.5 else None
     centre, drift = side / 2 + rng.normal(0, 1, 2), rng.normal(0, log_uniform(rng, 0.01, 0.4), 2)
-    length = TRACE_LENGTH if rng.random() < 0.35 else _SHORT_RUN
+    # A long flight shows the same frames again along its path; drawing them is what takes time.
+    drawn, length = (RECENT_ROWS, TRACE_ROWS) if rng.random() < 0.4 else (_SHORT_RUN, _SHORT_RUN)
     path, steadied = _flight(label, target.forward(), span, length, rng)
-    shimmer, collector = log_uniform(rng, 0.01, 0.12), _Collector()
-    for step in range(length):
+    shimmer, collector, crops = log_uniform(rng, 0.01, 0.12), _Collector(), []
+    for step in range(drawn):
         picture = (110 + texture).astype(np.float32)
         sprite = target.sprite(centre + step * drift % 1, step / _RATE)
         target.draw(picture, sprite, level + (level - 110) * rng.normal(0, shimmer))
         box = around(centres(sprite.box), 1.1 * sprite.box[2:] + looseness)
         seen = degrade(picture, rng, noise=noise, quality=quality)
-        crop = _cut_loosely(seen, box, band, rng)
-        shift = np.append(path[step] - step * drift % 1, (0, 0))
+        crops.append(_cut_loosely(seen, box, band, rng))
+    for step in range(length):
+        crop = crops[step % drawn]
+        shift = np.append(path[step] - step % drawn * drift % 1, (0, 0))
         collector.trace.carry(_STILL if steadied else UNKNOWN_MOTION.tolist())
         collector.add(step, replace(crop, box=crop.box + shift))
     return collector.runs(label, band)
@@ -124,7 +124,9 @@ def _flight(
     times = np.arange(length)[:, None] / _RATE
     heading = span * rng.normal(0, (0.7, 0.25)) if label == DRONE else forward
     acceleration = span * log_uniform(rng, *_ACCELERATIONS[label]) * rng.normal(0, (1, 0.5))
-    path = heading * log_uniform(rng, *_SPEEDS[label]) * times + acceleration * times**2 / 2
+    turning = log_uniform(rng, 0.3, 2)
+    swing = np.cos(turning * times + rng.uniform(0, 2 * np.pi, 2)) / turning**2
+    path = heading * log_uniform(rng, *_SPEEDS[label]) * times + acceleration * swing
     path += rng.normal(0, log_uniform(rng, 0.01, 0.3), path.shape)
     if rng.random() < 0.2:  # a camera that follows it by hand, or in jerks
         rates = rng.normal(0, log_uniform(rng, 0.3, 15), (length // 8 + 1, 2)) * (1, 0.3)

@@ -16,9 +16,9 @@ from tqdm import tqdm
 from uav_perception.datatypes import BANDS, FEATURES, LABELS, Floats
 from uav_perception.inference.backend import Backend
 from uav_perception.models.namer import PICTURE_SHAPE, PICTURE_VALUES, NamerNet
-from uav_perception.naming.behaviour import TRACE_LENGTH
 from uav_perception.naming.opinion import CLUTTER, namer_input
 from uav_perception.naming.silhouette import WINDOW
+from uav_perception.naming.trace import TRACE_ROWS
 from uav_perception.training.finder_data import empty_scenes
 from uav_perception.training.fitting import fit, mixed_precision, training_device
 from uav_perception.training.halmstad import Clip
@@ -27,7 +27,7 @@ from uav_perception.training.namer_data import Run, real_runs, rendered_clutter,
 _PER_GROUP = 4
 _SCENES_PER_CLIP = 3
 _RENDERED_BEHAVIOUR_WEIGHT = 0.4
-_FEATURE_NOISE = 0.3
+_FEATURE_NOISE = 0.2
 
 
 def gather_runs(clips: list[Clip], finder: Backend, rng: Generator) -> list[Run]:
@@ -81,7 +81,7 @@ def train_namer(runs: Iterable[Run], *, minutes: float, seed: int, path: Path) -
 def _sample(run: Run, rng: Generator) -> Floats:
     """A moment at 10 to 30 frames a second, sometimes as early as a new track's first."""
     step = min((1, 1, 1, 2, 3)[rng.integers(5)], len(run.trace) // WINDOW)
-    length = TRACE_LENGTH if rng.random() < 0.75 else int(2 ** rng.uniform(0, 5))
+    length = TRACE_ROWS if rng.random() < 0.4 else int(TRACE_ROWS ** rng.uniform(0, 1) ** 0.6)
     length = min(-(-length // step), len(run.trace) // step)
     start = rng.integers(len(run.trace) - step * (length - 1))
     picks = start + step * np.arange(length)
