@@ -7,13 +7,13 @@ from uav_perception.datatypes import Band, Crop, Floats, Pixels
 
 CROP_SIZE = 48
 _MARGIN = 1.3
-_SMALLEST_SIDE = 20
+SMALLEST_SIDE = 20
 
 
 def cut_crop(grey: Pixels, box: Floats, band: Band) -> Crop:
     """Cut around `box`, repeating the picture's edge where the square leaves it."""
     left, top, width, height = box.tolist()
-    side = max(round(_MARGIN * max(width, height)), _SMALLEST_SIDE)
+    side = max(round(_MARGIN * max(width, height)), SMALLEST_SIDE)
     centre = (left + width / 2 - 0.5, top + height / 2 - 0.5)
     # Whole-pixel corners: resampling twice would blur a target of three pixels.
     corner = np.round(np.subtract(centre, (side - 1) / 2))

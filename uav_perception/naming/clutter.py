@@ -11,8 +11,8 @@ from uav_perception.naming.silhouette import Silhouette
 _MEMORY = 1.5
 _GRACE = 3.0  # seconds for which a sign of life covers a poor view
 _FADE_AFTER = 1.7  # sooner than a caution comes
-_CLEAR_SCORE = 0.55
-_PLAIN_SKY = 0.45
+_CLEAR_SCORE = 0.5
+_PLAIN_SKY = 0.38
 _MAY_BE_A_DRONE = 0.3
 _SURELY_A_DRONE = 0.85
 
@@ -53,12 +53,14 @@ class ClutterTest:
         drone, scenery, texture = (self._sums / self._looks).tolist()
         lately, ever = travel
         self._has_moved |= ever > 1.2 + 0.4 * look.radius
-        sure = score >= _CLEAR_SCORE and scenery < 0.5
-        clear = sure and texture < _PLAIN_SKY
+        plain = texture < _PLAIN_SKY
+        # In plain sky there is little scenery to be, so the net must be surer of it.
+        shaped = scenery < (0.85 if plain else 0.5)
+        sure = shaped and score >= _CLEAR_SCORE
+        clear = sure and plain
         # The centroid of a patch of scenery wanders about its crop, so crossing means more.
-        compact = texture < _PLAIN_SKY and scenery < 0.5
-        crossing = lately > (3 + 2 * look.radius if compact else (0.3 if sure else 0.7) * crop.side)
+        crossing = lately > (3 + 2 * look.radius if plain and shaped else (0.3 if sure else 0.7) * crop.side)
         if crossing or (clear and self._has_moved) or (sure and drone > _SURELY_A_DRONE):
             self._alive_at = seconds
-        standing = seconds - self._born > _FADE_AFTER and drone < _MAY_BE_A_DRONE
+        standing = seconds - self._born > _FADE_AFTER and drone < _MAY_BE_A_DRONE * (1 - scenery / 2)
         self.is_clutter = seconds - self._alive_at > _GRACE and (standing or not clear)

@@ -8,7 +8,7 @@ from uav_perception.datatypes import DRONE, LABELS, NO_EVIDENCE
 from uav_perception.naming.opinion import CLUTTER, Opinion, softmax
 
 _MEMORY = 8.0  # seconds over which a wrong name fades
-_LOOKS_TO_SETTLE = 3.0
+_LOOKS_TO_SETTLE = 6.0
 _DOUBT = 0.02  # the share of any verdict that is spread over all classes
 # A best guess must not dismiss a dot, so this share of a dot's verdict always goes to "drone".
 _DOT_FLOOR = 0.11

@@ -13,6 +13,7 @@ from uav_perception.datatypes import SILHOUETTE_SIZE, Crop, Floats
 from uav_perception.imaging.crops import CROP_SIZE
 
 WINDOW = 8
+_NOISE_RANGE = 3.0
 _RADIUS_IN_SILHOUETTE = 5.5
 _SMALLEST_RADIUS = 1.5  # camera pixels; a dot stays a dot
 
@@ -68,7 +69,7 @@ def silhouette(crop: Crop) -> Silhouette | None:
         contrast=math.copysign(peak, grey[row, column] - sky),
         mass=mass / pixel**2,
         stretch=((moments["mu20"] - moments["mu02"]) / spread, 2 * moments["mu11"] / spread),
-        texture=float(rim[-len(rim) // 10] - rim[len(rim) // 10]) / peak,
+        texture=max(float(rim[-len(rim) // 10] - rim[len(rim) // 10]) - _NOISE_RANGE, 0) / peak,
     )
 
 

@@ -11,7 +11,7 @@ from uav_perception.datatypes import DRONE, LABELS, Band, Crop, Floats, Pixels
 from uav_perception.detection.heatmap import find_boxes
 from uav_perception.imaging.boxes import around, centres, holds
 from uav_perception.imaging.camera_motion import UNKNOWN_MOTION, CameraMotion
-from uav_perception.imaging.crops import CROP_SIZE, cut_crop
+from uav_perception.imaging.crops import CROP_SIZE, SMALLEST_SIDE, cut_crop
 from uav_perception.inference.backend import Backend
 from uav_perception.naming.opinion import CLUTTER
 from uav_perception.naming.silhouette import WINDOW, silhouette
@@ -59,7 +59,8 @@ class _Collector:
 
 def real_runs(clip: Clip, finder: Backend, rng: Generator) -> list[Run]:
     """Each labelled target as recorded and from further away, and what the finder mistook."""
-    zooms, noise = (1.0, rng.uniform(0.65, 0.9), rng.uniform(0.4, 0.62)), rng.uniform(0.2, 1.5)
+    zooms = (1.0, *rng.uniform((0.6, 0.38, 0.2), (0.9, 0.6, 0.38)).tolist())
+    noise, gain = log_uniform(rng, 0.3, 2.5), log_uniform(rng, 0.6, 2)
     camera, frames = CameraMotion(), list(clip.frames(every=clip.fps // _RATE))
     found: dict[tuple[int, int, float], _Collector] = defaultdict(_Collector)
     for step, frame in enumerate(frames):
@@ -69,7 +70,7 @@ def real_runs(clip: Clip, finder: Backend, rng: Generator) -> list[Run]:
         for box, identity, label in zip(frame.boxes, frame.identities, frame.labels, strict=True):
             crop = _cut_loosely(frame.grey, box, clip.band, rng)
             for zoom in zooms:
-                seen = crop if zoom == 1 else _from_further(crop, zoom, noise, rng)
+                seen = crop if zoom == 1 else _from_further(crop, zoom, noise, gain, rng)
                 found[int(label), identity, zoom].add(step, seen)
     runs = [
         run for key, own in found.items() for run in own.runs(key[0], clip.band, clip.name, key[2])
@@ -83,7 +84,7 @@ def real_runs(clip: Clip, finder: Backend, rng: Generator) -> list[Run]:
 
 def rendered_runs(label: int, band: Band, scene: Pixels, rng: Generator) -> list[Run]:
     """A moment of one rendered target in front of `scene`, which is usually faded to near sky."""
-    span = log_uniform(rng, 4, 60)
+    span = log_uniform(rng, 2.5, 60)
     target = RenderedTarget(
         rng, LABELS[label], span, band, lights=band == "rgb" and rng.random() < 0.04
     )
@@ -171,10 +172,14 @@ def _cut_loosely(grey: Pixels, box: Floats, band: Band, rng: Generator) -> Crop:
     return cut_crop(grey, around(middle, size), band)
 
 
-def _from_further(crop: Crop, zoom: float, noise: float, rng: Generator) -> Crop:
+def _from_further(crop: Crop, zoom: float, noise: float, gain: float, rng: Generator) -> Crop:
+    """The crop as it would be cut if the target were smaller, and still as sharp."""
     side = round(crop.side * zoom)
     if side >= CROP_SIZE:
         return replace(crop, side=side)
-    small = cv2.resize(crop.pixels, (side, side), interpolation=cv2.INTER_AREA)
+    small = cv2.resize(crop.pixels.astype(np.float32), (side, side), interpolation=cv2.INTER_AREA)
+    sky, margin = float(np.median(small)), max(SMALLEST_SIDE + 1 - side, 0) // 2
+    small = np.pad((small - sky) * gain ** (1 - zoom), margin, mode="edge") + sky
     pixels = cv2.resize(degrade(small, rng, noise=noise, quality=None), (CROP_SIZE, CROP_SIZE))
-    return replace(crop, side=side, pixels=pixels)
+    box = around(centres(crop.box), crop.box[2:] * len(small) / side)
+    return replace(crop, side=len(small), box=box, pixels=pixels)

@@ -39,11 +39,12 @@ class RenderedTarget:
         self._wobble = log_uniform(rng, 0.005, 0.15 if label in _RARE_SHAPES else 0.02)
         self._wobble_rates = rng.uniform(3, 14, 3)
         self._start = rng.uniform(0, 100)
-        self._blur = rng.uniform(0.45, 1.1) + (rng.random() < 0.12) * rng.uniform(0, span / 14)
+        self._blur = rng.uniform(0.35, 1.1) + (rng.random() < 0.12) * rng.uniform(0, span / 14)
         self._thermal, self._lights = band == "ir", lights
         self._gain = log_uniform(rng, 1, 7)
         self._hot_spots = rng.choice([1, 1, 2, 4])
-        self._shades = rng.uniform(rng.choice([0.1, 0.6, 0.9]), 1, 7)
+        self._two_tone = (rng.random() < 0.35) * rng.uniform(0.3, 1.5)
+        self._shades = rng.uniform(0 if self._two_tone else rng.choice([0.1, 0.6, 0.9]), 1, 7)
 
     def sprite(self, centre: Floats, time: float = 0.0) -> Sprite:
         wobble = self._wobble * np.sin(self._wobble_rates * (self._start + time))
@@ -66,8 +67,10 @@ class RenderedTarget:
         return -self._span * (self._to_viewer @ attitude(self._angles[0], 0))[1:, 0]
 
     def cover(self, sprite: Sprite) -> Floats:
-        glows = self._thermal or self._lights
-        return np.minimum(self._gain * sprite.heat, 1) if glows else sprite.heat
+        """Negative on parts that differ from the sky the other way, as sunlit white ones do."""
+        if self._thermal or self._lights:
+            return np.minimum(self._gain * sprite.heat, 1)
+        return sprite.heat - self._two_tone * (sprite.cover - sprite.heat)
 
     def draw(self, picture: Pixels, sprite: Sprite, level: float) -> None:
         paint(picture, sprite, self.cover(sprite), level)
