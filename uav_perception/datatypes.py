@@ -90,11 +90,12 @@ class View:
 class Crop:
     """A grey square around a target, resampled from `side` pixels of the camera that saw it.
 
-    `box` is where the square lies in the view.
+    `corner` is where it starts in that camera's picture, and `box` where it lies in the view.
     """
 
     band: Band
     side: float
+    corner: Floats
     box: Floats
     pixels: Pixels
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from uav_perception.imaging.crops import cut_crop
 from uav_perception.naming.evidence import Evidence
 from uav_perception.naming.opinion import weigh
 from uav_perception.naming.silhouette import silhouette
+from uav_perception.naming.trace import Trace
 from uav_perception.pipeline import NamedTracker, build_detector
 
 
@@ -58,6 +61,15 @@ def test_a_speck_on_the_lens_fades_and_returns_if_it_moves(site):
     history = follow(site, [speck(n, 150 + max(n - 90, 0)) for n in range(120)])
     assert [(track.state, track.shown) for track in history[89]] == [(TrackState.CLUTTER, False)]
     assert [track.shown for track in history[-1]] == [True]
+
+
+def test_a_changing_registration_does_not_make_a_thermal_speck_move():
+    trace, box = Trace(10), np.array([90.0, 90, 20, 20])
+    crop = cut_crop(draw(sky(), (100, 100), span=6), box, "ir")
+    for shift in range(10):
+        seen = replace(crop, box=2 * crop.box + (shift, 0, 0, 0))
+        trace.add(shift, silhouette(seen), seen)
+    assert trace.travel(trace.table()) == pytest.approx((0, 0))
 
 
 def looks(evidence, label, radius, start, seconds):

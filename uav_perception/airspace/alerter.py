@@ -85,12 +85,13 @@ class Alerter:
     def _observe(self, now: int, watch: _Watch, track: FusedTrack) -> None:
         watch.track, watch.zones = track, self._airspace.zones_of(track)
         rules, drone, inside = self._rules, track.class_probabilities[DRONE], bool(watch.zones)
+        seen = track.state == TrackState.CONFIRMED
         conditions = {
-            "likely": inside and drone >= rules.alarm_probability,
+            "likely": inside and drone >= rules.alarm_probability and (seen or track.has_range),
             "possible": inside and drone >= rules.caution_probability,
             "unlikely": drone < rules.alarm_probability / 2,
             "dismissed": drone < rules.caution_probability / 2,
-            "left": not inside and track.state == TrackState.CONFIRMED,
+            "left": seen and not inside,
         }
         watch.since = {
             name: watch.since.get(name, now) for name, holds in conditions.items() if holds

@@ -19,7 +19,7 @@ from uav_perception.errors import BrokenMessageError
 from uav_perception.estimation.assignment import assign
 from uav_perception.faults import Faults
 from uav_perception.imaging.boxes import centres, holds, mapped
-from uav_perception.imaging.camera_motion import CameraMotion
+from uav_perception.imaging.camera_motion import UNKNOWN_MOTION, CameraMotion
 from uav_perception.imaging.crops import cut_crop
 from uav_perception.imaging.decoding import decode
 from uav_perception.imaging.optics import motion_between
@@ -65,10 +65,9 @@ class Detector:
         self.finder = finder
         self.faults = Faults()
         self.registration = Registration(rig.ir_to_rgb)
-        self.motion = CameraMotion()
+        self.motions = {band: CameraMotion() for band in rig.cameras}
         self.sizes: dict[Band, Floats] = {}
         self._rig = rig
-        self._motion_band: Band | None = None
         self._pose = NO_POSE
 
     def step(self, pair: Pair) -> Detections | None:
@@ -92,7 +91,7 @@ class Detector:
         lead = rgb or ir
         if lead is None:
             return None
-        motion, detections = self._camera_motion(lead, pair.pose), lead.detections()
+        detections = lead.detections()
         if rgb and ir:
             self.registration.learn(
                 *(centres(own.sure) / self.sizes[own.band] for own in (ir, rgb))
@@ -100,13 +99,12 @@ class Detector:
             warm = _moved(ir.detections(), self._ir_to_rgb())
             detections = _merge(detections, warm) if self.registration.known else detections + warm
         elif ir and "rgb" in self.sizes:
-            to_rgb = np.vstack([self._ir_to_rgb(), (0, 0, 1)])
-            detections = _moved(detections, to_rgb[:2])
-            motion = to_rgb[:2] @ np.vstack([motion, (0, 0, 1)]) @ np.linalg.inv(to_rgb)
+            detections = _moved(detections, self._ir_to_rgb())
         camera: Band = "rgb" if "rgb" in self.sizes else "ir"
         width, height = map(int, self.sizes[camera])
         bands = tuple(seen.band for seen in (rgb, ir) if seen)
         view = View(self._rig.name, camera, pair.number, width, height, bands, pair.pose)
+        motion = self._camera_motion(found, camera, pair.pose)
         return Detections(pair.stamp, view, motion, tuple(detections))
 
     def _search(self, band: Band, grey: Pixels) -> Found:
@@ -116,14 +114,19 @@ class Detector:
             boxes, scores = boxes[clear], scores[clear]
         return Found(band, grey, boxes, scores)
 
-    def _camera_motion(self, lead: Found, pose: Floats) -> Floats:
-        """From the picture or, on blank sky, from the mount."""
-        if lead.band != self._motion_band:
-            self.motion.reset()
-        motion, fov = self.motion.step(lead.grey, lead.sure), self._rig.cameras[lead.band].fov
-        if np.isnan(motion[0, 0]) and self._rig.mount and fov:
-            motion = motion_between(self._pose, pose, self.sizes[lead.band], fov, self._rig.tilt)
-        self._motion_band, self._pose = lead.band, pose
+    def _camera_motion(self, found: dict[Band, Found], camera: Band, pose: Floats) -> Floats:
+        """From the first picture that has texture or, on blank sky, from the mount."""
+        motion, before, self._pose = UNKNOWN_MOTION, self._pose, pose
+        for band, follower in self.motions.items():
+            if band not in found or not np.isnan(motion[0, 0]):
+                follower.reset()
+                continue
+            motion = follower.step(found[band].grey, found[band].sure)
+            if band != camera:
+                to_rgb = np.vstack([self._ir_to_rgb(), (0, 0, 1)])
+                motion = to_rgb[:2] @ np.vstack([motion, (0, 0, 1)]) @ np.linalg.inv(to_rgb)
+        if np.isnan(motion[0, 0]) and self._rig.mount and (fov := self._rig.cameras[camera].fov):
+            return motion_between(before, pose, self.sizes[camera], fov, self._rig.tilt)
         return motion
 
     def _ir_to_rgb(self) -> Floats:

@@ -55,7 +55,7 @@ def time_stages(
         methods += [
             ("pairing", pipeline.pairers[rig], "add"),
             ("finder net", detector.finder, "run"),
-            ("camera motion", detector.motion, "step"),
+            *(("camera motion", follower, "step") for follower in detector.motions.values()),
             ("decoding and peaks", detector, "search"),
             ("crops and merging", detector, "combine"),
             ("tracking", pipeline.trackers[rig].tracker, "step"),

@@ -20,4 +20,4 @@ def cut_crop(grey: Pixels, box: Floats, band: Band) -> Crop:
     square = cv2.getRectSubPix(grey, (side, side), tuple(corner + (side - 1) / 2))
     filtering = cv2.INTER_AREA if side > CROP_SIZE else cv2.INTER_LINEAR
     pixels = cv2.resize(square, (CROP_SIZE, CROP_SIZE), interpolation=filtering)
-    return Crop(band, float(side), np.array([*corner, side, side]), pixels)
+    return Crop(band, float(side), corner, np.array([*corner, side, side]), pixels)

@@ -59,8 +59,12 @@ class ClutterTest:
         sure = shaped and score >= _CLEAR_SCORE
         clear = sure and plain
         # The centroid of a patch of scenery wanders about its crop, so crossing means more.
-        crossing = lately > (3 + 2 * look.radius if plain and shaped else (0.3 if sure else 0.7) * crop.side)
+        crossing = lately > (
+            3 + 2 * look.radius if plain and shaped else (0.3 if sure else 0.7) * crop.side
+        )
         if crossing or (clear and self._has_moved) or (sure and drone > _SURELY_A_DRONE):
             self._alive_at = seconds
-        standing = seconds - self._born > _FADE_AFTER and drone < _MAY_BE_A_DRONE * (1 - scenery / 2)
+        standing = seconds - self._born > _FADE_AFTER and drone < _MAY_BE_A_DRONE * (
+            1 - scenery / 2
+        )
         self.is_clutter = seconds - self._alive_at > _GRACE and (standing or not clear)

@@ -8,8 +8,9 @@ import numpy as np
 from uav_perception.datatypes import Crop, Floats
 from uav_perception.naming.silhouette import Silhouette
 
-TIME, X, Y, STEADIED, LOG_RADIUS, LOG_MASS, CONTRAST, STRETCH, SKEW, VIEW_X = range(10)
-"""A row's columns. X and Y are in the camera's pixels, and fixed to the scene if STEADIED."""
+TIME, X, Y, STEADIED, LOG_RADIUS, LOG_MASS, CONTRAST, STRETCH, SKEW, LENS_X = range(10)
+"""A row's columns. X and Y are in the camera's pixels, and fixed to the scene if STEADIED.
+LENS_X and the column after it are its place in that camera's own picture."""
 
 TRACE_ROWS = 140
 RECENT_ROWS = 45
@@ -34,21 +35,18 @@ class Trace:
 
     def add(self, seconds: float, outline: Silhouette, crop: Crop) -> None:
         x = y = 0.0
+        left, top, width, height = crop.box.tolist()
+        across, down = crop.side / width, crop.side / height
+        lens = (
+            crop.corner[0] + (outline.centre[0] - left) * across,
+            crop.corner[1] + (outline.centre[1] - top) * down,
+        )
         if self._was_at:
-            x = self.rows[-1][X] + (outline.centre[0] - self._was_at[0]) * crop.side / crop.box[2]
-            y = self.rows[-1][Y] + (outline.centre[1] - self._was_at[1]) * crop.side / crop.box[3]
+            x = self.rows[-1][X] + (outline.centre[0] - self._was_at[0]) * across
+            y = self.rows[-1][Y] + (outline.centre[1] - self._was_at[1]) * down
         size = (math.log(outline.radius), math.log(outline.mass))
         self.rows.append(
-            (
-                seconds,
-                x,
-                y,
-                self._steadied,
-                *size,
-                outline.contrast,
-                *outline.stretch,
-                *outline.centre,
-            )
+            (seconds, x, y, self._steadied, *size, outline.contrast, *outline.stretch, *lens)
         )
         self._was_at, self._steadied = outline.centre, True
         self._first = self._first or self.rows[0]
@@ -60,7 +58,7 @@ class Trace:
         """Pixels gone over `rows`, and ever: none if it is fixed to the scene, or to the lens."""
         newest = self.rows[-1]
         lately, ever = (
-            min(math.dist(since[x : x + 2], newest[x : x + 2]) for x in (X, VIEW_X))
+            min(math.dist(since[x : x + 2], newest[x : x + 2]) for x in (X, LENS_X))
             for since in (rows[0].tolist(), self._first)
         )
         return lately, ever

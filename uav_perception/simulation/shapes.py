@@ -134,17 +134,18 @@ def bird(rng: Generator) -> Shape:
 
 
 def airplane(rng: Generator) -> Shape:
-    jet = rng.random() < 0.65
+    jet = rng.random() < 0.45
     half = rng.uniform(0.48, 0.58) if jet else rng.uniform(0.33, 0.42)
     girth = rng.uniform(0.045, 0.065)
     sweep = rng.uniform(0.16, 0.26) if jet else 0.0
     height = -0.02 if jet else girth * rng.choice([-0.6, 0.9])
     chords = (0.2, 0.04) if jet else (0.15, 0.1)
-    fin_top = (-half + 0.02, 0, rng.uniform(0.15, 0.22))
+    fin_top, skin = (-half + 0.02, 0, rng.uniform(0.13, 0.22)), rng.uniform(0.4, 0.95)
     parts = [
-        Part(_rod((half - 0.1, 0, 0), (-0.1, 0, 0), girth), 0.5),
-        Part(_ellipsoid((0, 0, 0), (half, girth, girth)), 0.5),
-        Part(_panel((-half + 0.13, 0, 0), 0.18, fin_top, 0.06), 0.3),
+        Part(_rod((half - 0.1, 0, 0), (-0.1 if jet else 0.02, 0, 0), girth), skin),
+        Part(np.vstack([_BALL * girth, _rod((0, 0, 0), (-half, 0, 0.02), 0.35 * girth)]), skin),
+        Part(_ellipsoid((0.3 * half, 0, 0), (0.7 * half, girth, girth)), skin),
+        Part(_panel((-half + 0.13, 0, 0), 0.18, fin_top, 0.06), 0.8 * skin),
         *_both_sides(
             Part(
                 _panel((0.08, 0, height), chords[0], (0.08 - sweep, 0.5, height + 0.04), chords[1])
@@ -156,6 +157,10 @@ def airplane(rng: Generator) -> Shape:
         parts += _both_sides(Part(_rod((0.14, 0.17, -0.06), (0.06, 0.17, -0.06), 0.03), 1.0))
     else:
         parts.append(Part(_ellipsoid((half - 0.07, 0, 0), (0.07, girth, girth)), 1.0))
+        wheels = ((0.08, 0.1, -girth - 0.05), (half - 0.1, 0, -girth - 0.05))
+        legs = [_rod((x, 0, 0), (x, y, z), 0.007) for x, y, z in wheels]
+        tyres = [_ellipsoid(at, (0.035, 0.012, 0.02)) for at in wheels]
+        parts += _both_sides(*(Part(points, 0.7 * skin) for points in (*legs, *tyres)))
     return lambda _: parts
 
 

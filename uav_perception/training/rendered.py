@@ -32,7 +32,7 @@ class RenderedTarget:
         rare = label in _RARE_SHAPES and rng.random() < _RARE_SHARE
         self._shape = (_RARE_SHAPES if rare else SHAPES)[label](rng)
         self._span = span
-        self._to_viewer = attitude(0, min(rng.exponential(0.27), 1.3)).T
+        self._to_viewer = attitude(0, min(rng.exponential(0.22), 1.3)).T
         lean = 0.3 if label == "bird" else 0.14
         self._angles = np.array([rng.uniform(0, math.tau), *rng.normal(0, lean, 2)])
         self._rates = rng.normal(0, 0.02 if label == "airplane" else 1, 3) * (0.3, 0.1, 0.1)
