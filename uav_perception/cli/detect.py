@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from uav_perception.cli.progress import progress
 from uav_perception.cli.sources import overridden
-from uav_perception.datatypes import LABELS, Band, Pair
+from uav_perception.datatypes import Band, Pair
 from uav_perception.errors import InputError
 from uav_perception.naming.stills import name_still
 from uav_perception.outputs.result_files import box_row, check_unused
@@ -33,9 +33,8 @@ def main(arguments: Namespace) -> int:
         for pair in progress(pairs, len(paths), "pictures"):
             for seen in detector.search(pair).values():
                 for found in seen.detections():
-                    chances = name_still(namer, found)
-                    score, label = found.score * chances.max(), LABELS[chances.argmax()]
-                    file.write(box_row(pair.number, -1, found.box, score, label))
+                    label = name_still(namer, found)
+                    file.write(box_row(pair.number, -1, found.box, found.score, label))
     if problems := detector.faults.summary():
         raise InputError(f"{'; '.join(problems)}; results for the rest are in {arguments.out}")
     return 0

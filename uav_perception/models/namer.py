@@ -12,35 +12,43 @@ from uav_perception.models.blocks import ConvBlock
 
 PICTURE_SHAPE = (4, SILHOUETTE_SIZE, SILHOUETTE_SIZE)
 PICTURE_VALUES = 4 * SILHOUETTE_SIZE**2
+_MEMBERS = 3
+
+
+def _shape_net() -> nn.Module:
+    return nn.Sequential(
+        ConvBlock(5, 16),
+        ConvBlock(16, 32, stride=2),
+        ConvBlock(32, 64, stride=2),
+        ConvBlock(64, 64),
+        ConvBlock(64, 96, stride=2),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Dropout(0.2),
+        nn.Conv2d(96, len(LABELS) + 1, 1),
+        nn.Flatten(),
+    )
 
 
 class NamerNet(nn.Module):
     """Rows of a flattened description and behaviour features, whose first says "thermal".
 
-    It gives nine logits: the four classes and clutter by shape, then the four by behaviour.
+    It gives nine logits: the four classes and clutter by shape, then the four by behaviour. Shape
+    is the mean of several nets, since any one is rashly sure of shapes unlike those it has seen.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        self.shape = nn.Sequential(
-            ConvBlock(5, 16),
-            ConvBlock(16, 32, stride=2),
-            ConvBlock(32, 64, stride=2),
-            ConvBlock(64, 64),
-            ConvBlock(64, 96, stride=2),
-            nn.AdaptiveAvgPool2d(1),
-            nn.Dropout(0.2),
-            nn.Conv2d(96, len(LABELS) + 1, 1),
-            nn.Flatten(),
-        )
-        self.behaviour = nn.Sequential(
-            nn.Linear(FEATURES, 128), nn.Tanh(), nn.Linear(128, len(LABELS))
-        )
+        self.shapes = nn.ModuleList(_shape_net() for _ in range(_MEMBERS))
+        self.behaviour = nn.Sequential(nn.Linear(FEATURES, 128), nn.Tanh(), nn.Linear(128, len(LABELS)))
+
+    def opinions(self, rows: Tensor) -> tuple[list[Tensor], Tensor]:
+        """Each shape net's logits, and the behaviour net's."""
+        pictures = rows[:, :PICTURE_VALUES].reshape(-1, *PICTURE_SHAPE)
+        features = rows[:, PICTURE_VALUES:]
+        band = torch.zeros_like(pictures[:, :1]) + features[:, :1, None, None]
+        pictures = torch.cat([pictures, band], 1)
+        return [net(pictures) for net in self.shapes], self.behaviour(features)
 
     def forward(self, rows: Tensor) -> Tensor:
-        pictures, features = (
-            rows[:, :PICTURE_VALUES].reshape(-1, *PICTURE_SHAPE),
-            rows[:, PICTURE_VALUES:],
-        )
-        band = torch.zeros_like(pictures[:, :1]) + features[:, :1, None, None]
-        return torch.cat([self.shape(torch.cat([pictures, band], 1)), self.behaviour(features)], 1)
+        by_shape, by_behaviour = self.opinions(rows)
+        return torch.cat([torch.stack(by_shape).mean(0), by_behaviour], 1)

@@ -49,13 +49,15 @@ class DetectorNode(SiteNode):
         self._broken = broken
         problems = [problem for feed in self._inputs for problem in feed.problems()]
         problems += faults.causes.values() if broken > before else []
+        lost = sum(feed.lost for feed in self._inputs)
         details = {
             "backend": self._detector.finder.name,
             "broken": broken,
             "late": self._pairer.late,
+            "lost": lost,
             **{f"{band}_skew_s": f"{skew:.3f}" for band, skew in skews.items()},
         }
-        return Health(broken + self._pairer.late, problems, details)
+        return Health(broken + self._pairer.late + lost, problems, details)
 
     def _take(self, frame: Any) -> None:
         self._offer(self._pairer.add(frame, self.now()))

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from rclpy.node import SubscriptionEventCallbacks  # its own module differs between distributions
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image, JointState
 
@@ -13,6 +14,7 @@ from uav_perception.datatypes import Input
 from uav_perception.nodes.base import SiteNode, kept
 from uav_perception.recordings import messages
 from uav_perception.recordings.messages import Feed
+from uav_perception.resources import DDS_PROFILE
 
 MESSAGE_TYPES = {
     messages.IMAGE: Image,
@@ -24,6 +26,7 @@ MESSAGE_TYPES = {
 _DEPTH = 10
 _SILENT_AFTER = 1.5
 _LOG_AFTER = 10.0
+_LOSSES_TO_LOG = 10
 _log = logging.getLogger(__name__)
 
 
@@ -36,11 +39,27 @@ class FeedInput:
         self._subscription = None
         self._heard = time.monotonic()
         self._logged = False
+        self.lost = self._reported = 0
         node.reads += feed.topics
         node.every(0.25, self._connect)
         self._connect()
 
     def problems(self) -> list[str]:
+        losing, self._reported = self.lost > self._reported, self.lost
+        return [self._loss_advice()] * losing + self._silence()
+
+    def _loss_advice(self) -> str:
+        return (
+            f"{self._feed.topic} loses messages on the way: make its driver reliable, or start it "
+            f"with FASTRTPS_DEFAULT_PROFILES_FILE={DDS_PROFILE}"
+        )
+
+    def _note_loss(self, event: Any) -> None:
+        if self.lost < _LOSSES_TO_LOG <= self.lost + event.total_count_change:
+            _log.warning(self._loss_advice())
+        self.lost += event.total_count_change
+
+    def _silence(self) -> list[str]:
         silence = time.monotonic() - self._heard
         if silence < max(_SILENT_AFTER, 2.5 * self._feed.period):
             return []
@@ -81,8 +100,7 @@ class FeedInput:
         qos = kept(_DEPTH) if self._node.replaying else QoSProfile(depth=_DEPTH, reliability=policy)
         handler = self._node.answering(topic, self._receive)
         self._subscription = self._node.create_subscription(
-            MESSAGE_TYPES[kind], topic, handler, qos
-        )
+            MESSAGE_TYPES[kind], topic, handler, qos, event_callbacks=SubscriptionEventCallbacks(message_lost=self._note_loss))
         self._choice = (topic, kind, reliable)
 
     def _receive(self, message: Any) -> None:

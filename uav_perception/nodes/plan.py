@@ -89,7 +89,7 @@ def plan_nodes(options: LaunchOptions) -> list[NodePlan]:
 def list_nodes(options: LaunchOptions, site: Site) -> list[NodePlan]:
     shared, live = options.model_dump(), not (options.bag or options.sim)
     memory = {name: os.environ.get(name, value) for name, value in _KEEP_PICTURE_MEMORY.items()}
-    sender = memory | {_PROFILE_VARIABLE: os.environ.get(_PROFILE_VARIABLE, str(DDS_PROFILE))}
+    sender = {_PROFILE_VARIABLE: os.environ.get(_PROFILE_VARIABLE, str(DDS_PROFILE))}
     nodes = [NodePlan("fusion", "/uav", shared, live)]
     for rig in site.rigs:
         namespace, own = f"/uav/{rig.name}", shared | {"rig": rig.name}

@@ -41,10 +41,10 @@ def backdrop(rng: Generator, width: int, height: int, horizon: int) -> dict[Band
 
 def _sky(rng: Generator, width: int, height: int, horizon: int) -> Pixels:
     lowness = np.clip(np.arange(height) / max(horizon, 1), 0, 1)[:, None, None] ** 1.5
-    clear = _ZENITH + lowness * np.subtract(_HAZE, _ZENITH)
+    clear = (_ZENITH + lowness * np.subtract(_HAZE, _ZENITH)).astype(np.float32)
     density = fractal_noise(rng, height, width, cell=96, roughness=0.5) - rng.uniform(0.2, 1.0)
     cloud = 0.8 * np.tanh(np.maximum(density, 0) * rng.uniform(0.5, 1.2))[..., None]
-    return np.asarray(clear + cloud * (_CLOUD - clear), np.float32)
+    return np.asarray(clear + cloud * (np.array(_CLOUD, np.float32) - clear), np.float32)
 
 
 def _ground(scene: Pixels, rng: Generator, horizon: int) -> None:
@@ -53,7 +53,7 @@ def _ground(scene: Pixels, rng: Generator, horizon: int) -> None:
     crowns = fractal_noise(rng, 8, width, cell=24, roughness=0.65)[0]
     texture = fractal_noise(rng, height, width, cell=8, roughness=0.9)[..., None]
     scene[...] = np.where(
-        (rows > horizon - 14 - 4 * crowns)[..., None], _TREES + 9 * texture, scene
+        (rows > horizon - 14 - 4 * crowns)[..., None], np.array(_TREES, np.float32) + 9 * texture, scene
     )
     scene[horizon:] = _GRASS + 5 * texture[horizon:]
     near, far = horizon + 46, horizon + 26

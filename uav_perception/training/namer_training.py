@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 from tqdm import tqdm
 
@@ -59,7 +59,7 @@ def train_namer(runs: Iterable[Run], *, minutes: float, seed: int, path: Path) -
         for (label, _, _), clips in groups.items()
         for _ in range(_PER_GROUP // 2 if label == CLUTTER else _PER_GROUP)
     ]
-    net: nn.Module = NamerNet().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    net: NamerNet = NamerNet().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def loss_of_batch() -> Tensor:
         clips = [pool[rng.integers(len(pool))] for pool in pools]
@@ -68,11 +68,11 @@ def train_namer(runs: Iterable[Run], *, minutes: float, seed: int, path: Path) -
         labels = torch.tensor([run.label for run in batch], device=device)
         weights = torch.tensor([1 if run.clip else _RENDERED_BEHAVIOUR_WEIGHT for run in batch])
         with mixed_precision(device):
-            by_shape, by_behaviour = net(rows.to(device)).float().tensor_split([CLUTTER + 1], 1)
+            by_shape, by_behaviour = net.opinions(rows.to(device))
         behaviour = functional.cross_entropy(
-            by_behaviour, labels, ignore_index=CLUTTER, reduction="none"
+            by_behaviour.float(), labels, ignore_index=CLUTTER, reduction="none"
         )
-        shape = functional.cross_entropy(by_shape, labels, label_smoothing=0.05)
+        shape = functional.cross_entropy(torch.cat(by_shape).float(), labels.repeat(len(by_shape)), label_smoothing=0.05)
         return shape + (behaviour * weights.to(device)).mean()
 
     fit(net, loss_of_batch, minutes, path)
