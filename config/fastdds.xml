@@ -8,7 +8,7 @@
         <transport_id>pictures_in_memory</transport_id>
         <type>SHM</type>
         <maxMessageSize>8388608</maxMessageSize>
-        <segment_size>67108864</segment_size>
+        <segment_size>50331648</segment_size>
       </transport_descriptor>
       <transport_descriptor>
         <transport_id>network</transport_id>

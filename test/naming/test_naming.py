@@ -13,6 +13,8 @@ from uav_perception.naming.silhouette import silhouette
 from uav_perception.naming.trace import Trace
 from uav_perception.pipeline import NamedTracker, build_detector
 
+GLIDING, FLAPPING = 0, 2  # the seconds at which the drawn bird does each
+
 
 def follow(site, pictures):
     detector, tracker = build_detector(site, site.rigs[0]), NamedTracker(site)
@@ -37,12 +39,21 @@ def test_a_silhouette_ignores_sky_polarity_place_and_size():
 )
 def test_each_class_is_named(site, label, span, speed):
     pictures = [
-        draw(sky(seed=n), (280 - speed * n, 120), label=label, span=span, time=n / 30)
+        draw(sky(seed=n), (280 - speed * n, 120), label=label, span=span, time=FLAPPING + n / 30)
         for n in range(55)
     ]
     (track,) = follow(site, pictures)[-1]
     assert likeliest(track.class_probabilities) == label
     assert track.class_probabilities.sum() == pytest.approx(1)
+
+
+def test_a_gliding_bird_may_pass_for_an_airplane_but_not_for_a_drone(site):
+    pictures = [
+        draw(sky(seed=n), (280 - 4 * n, 120), label="bird", time=GLIDING + n / 30)
+        for n in range(55)
+    ]
+    (track,) = follow(site, pictures)[-1]
+    assert track.class_probabilities[DRONE] < 0.15
 
 
 @pytest.mark.parametrize("span", [10, 24])
@@ -86,6 +97,12 @@ def test_the_same_looks_count_for_less_on_a_dot_however_many_they_are():
         < 0.9
         < looks(Evidence(0), DRONE, 5, 0, 2)[DRONE]
     )
+
+
+def test_an_old_name_counts_for_little_after_a_gap():
+    evidence = Evidence(0)
+    looks(evidence, 2, 8, 0, 20)
+    assert likeliest(looks(evidence, DRONE, 4, 22, 1)) == "drone"
 
 
 def test_a_wrong_name_changes():

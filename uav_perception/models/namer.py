@@ -39,7 +39,9 @@ class NamerNet(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.shapes = nn.ModuleList(_shape_net() for _ in range(_MEMBERS))
-        self.behaviour = nn.Sequential(nn.Linear(FEATURES, 128), nn.Tanh(), nn.Linear(128, len(LABELS)))
+        self.behaviour = nn.Sequential(
+            nn.Linear(FEATURES, 128), nn.Tanh(), nn.Linear(128, len(LABELS))
+        )
 
     def opinions(self, rows: Tensor) -> tuple[list[Tensor], Tensor]:
         """Each shape net's logits, and the behaviour net's."""

@@ -8,6 +8,8 @@ from uav_perception.datatypes import DRONE, LABELS, NO_EVIDENCE
 from uav_perception.naming.opinion import CLUTTER, Opinion, softmax
 
 _MEMORY = 8.0  # seconds over which a wrong name fades
+_LONG_GAP = 1.2
+_KEPT_AFTER_A_GAP = 0.1
 _LOOKS_TO_SETTLE = 6.0
 _DOUBT = 0.02  # the share of any verdict that is spread over all classes
 # A best guess must not dismiss a dot, so this share of a dot's verdict always goes to "drone".
@@ -25,7 +27,9 @@ class Evidence:
 
     def add(self, seconds: float, look: Opinion, *, maturity: float) -> None:
         """`maturity`, to 1, is the share of a full trace that the look rests on."""
-        kept, self._last = math.exp(-max(seconds - self._last, 0) / _MEMORY), seconds
+        gap, self._last = max(seconds - self._last, 0), seconds
+        # After a gap it may be another target, which must not hide behind the old name.
+        kept = math.exp(-gap / _MEMORY) * (_KEPT_AFTER_A_GAP if gap > _LONG_GAP else 1)
         real = 1 - float(look.by_shape[CLUTTER])
         weight = real * min(look.radius, 4) * (0.3 + maturity)
         self._logits = kept * self._logits + weight * look.logits

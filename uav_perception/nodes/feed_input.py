@@ -100,7 +100,12 @@ class FeedInput:
         qos = kept(_DEPTH) if self._node.replaying else QoSProfile(depth=_DEPTH, reliability=policy)
         handler = self._node.answering(topic, self._receive)
         self._subscription = self._node.create_subscription(
-            MESSAGE_TYPES[kind], topic, handler, qos, event_callbacks=SubscriptionEventCallbacks(message_lost=self._note_loss))
+            MESSAGE_TYPES[kind],
+            topic,
+            handler,
+            qos,
+            event_callbacks=SubscriptionEventCallbacks(message_lost=self._note_loss),
+        )
         self._choice = (topic, kind, reliable)
 
     def _receive(self, message: Any) -> None:

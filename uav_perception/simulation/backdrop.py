@@ -53,7 +53,9 @@ def _ground(scene: Pixels, rng: Generator, horizon: int) -> None:
     crowns = fractal_noise(rng, 8, width, cell=24, roughness=0.65)[0]
     texture = fractal_noise(rng, height, width, cell=8, roughness=0.9)[..., None]
     scene[...] = np.where(
-        (rows > horizon - 14 - 4 * crowns)[..., None], np.array(_TREES, np.float32) + 9 * texture, scene
+        (rows > horizon - 14 - 4 * crowns)[..., None],
+        np.array(_TREES, np.float32) + 9 * texture,
+        scene,
     )
     scene[horizon:] = _GRASS + 5 * texture[horizon:]
     near, far = horizon + 46, horizon + 26

@@ -42,7 +42,13 @@ def nearest(points: Floats, others: Floats, count: int) -> Integers:
 
 
 def fit_detections(
-    imm: Imm, roster: Roster, found: Candidates, jump_chances: Floats, settings: TrackerSettings
+    imm: Imm,
+    roster: Roster,
+    found: Candidates,
+    jump_chances: Floats,
+    settings: TrackerSettings,
+    *,
+    measured: bool,
 ) -> Fits:
     """Position under the three models or a jump, times size, times appearance."""
     columns = nearest(imm.means[:, 0, :2], found.centres, _NEIGHBOURS)
@@ -60,6 +66,8 @@ def fit_detections(
     width = 3 * settings.size_change**2
     scale = (settings.size_variety / settings.size_change) ** 2 * width**2.5 / math.tau
     likeness = scale * (width + change[..., 0] + change[..., 1]) ** -2.5
+    if measured:  # the camera did not jerk, and no target leaps across the picture
+        likeness *= errors[:, :, 0].sum(axis=2) < settings.measured_jump_limit**2
     if found.looks is not None and roster.looks is not None:
         likeness *= _resemblance(roster.looks, found.looks[columns], settings)
     return Fits(columns, (steady + jumped) * likeness, jumped > steady)

@@ -43,7 +43,9 @@ class TrackerSettings:
     shaken_chance: float = 0.4
     jump_length: float = 15.0
     jump_speed: float = 1.0
+    # What is left of that chance, and of its length, when the camera's motion was measured.
     measured_motion_discount: float = 0.05
+    measured_jump_limit: float = 150.0
 
     look_weight: float = 6.0
     look_threshold: float = 0.6

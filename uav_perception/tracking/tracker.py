@@ -136,7 +136,9 @@ class Tracker:
         expected /= 1 + np.exp(-roster.evidence) * (1 + expected)
 
         def attempt() -> tuple[Fits, Integers, Integers]:
-            fits = fit_detections(self._imm, roster, found, jump_chances, settings)
+            fits = fit_detections(
+                self._imm, roster, found, jump_chances, settings, measured=measured
+            )
             odds = expected[:, None] * fits.densities / rivals[fits.columns]
             return fits, *match(fits, odds, found.scores >= settings.high_score, firm)
 

@@ -72,7 +72,9 @@ def train_namer(runs: Iterable[Run], *, minutes: float, seed: int, path: Path) -
         behaviour = functional.cross_entropy(
             by_behaviour.float(), labels, ignore_index=CLUTTER, reduction="none"
         )
-        shape = functional.cross_entropy(torch.cat(by_shape).float(), labels.repeat(len(by_shape)), label_smoothing=0.05)
+        shape = functional.cross_entropy(
+            torch.cat(by_shape).float(), labels.repeat(len(by_shape)), label_smoothing=0.05
+        )
         return shape + (behaviour * weights.to(device)).mean()
 
     fit(net, loss_of_batch, minutes, path)
