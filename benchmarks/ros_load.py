@@ -5,6 +5,7 @@ probe share the computer with the nodes.
 """
 
 import argparse
+import contextlib
 import os
 import subprocess
 import sys
@@ -37,8 +38,9 @@ def main() -> None:
 
     def weigh() -> None:
         for node in psutil.Process(launch.pid).children():
-            name = node.cmdline()[3]
-            memory[name] = max(memory.get(name, 0), node.memory_info().rss / 1e6)
+            with contextlib.suppress(psutil.NoSuchProcess, IndexError):  # it has just stopped
+                name = node.cmdline()[3]
+                memory[name] = max(memory.get(name, 0), node.memory_info().rss / 1e6)
 
     probe.create_subscription(Tracks, "/uav/tower/tracks", note, 100)
     command = [Path(sys.executable).with_name("uav-perception"), "launch", "sim:=true"]

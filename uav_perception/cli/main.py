@@ -120,7 +120,7 @@ def build_parser() -> argparse.ArgumentParser:
     add = command("train", "train the default finder and namer").add_argument
     add("--model", choices=["default"], default="default", help="architecture")
     add("--data", type=Path, metavar="PATH", required=True, help="the Halmstad data set's folder")
-    add("--minutes", type=_POSITIVE, default=30, metavar="N", help="time budget (default 30)")
+    add("--minutes", type=_POSITIVE, default=48, metavar="N", help="time budget (default 48)")
     add("--seed", type=_SEED, default=0, metavar="N", help="default 0")
     add("--out", type=Path, metavar="DIR", required=True, help="folder for the ONNX files")
     return parser

@@ -9,7 +9,7 @@ from uav_perception.errors import InputError
 from uav_perception.inference.selection import open_cpu
 from uav_perception.training.halmstad import list_clips
 
-_FINDER_SHARE = 2 / 3
+_FINDER_SHARE = 0.85
 
 
 def main(arguments: Namespace) -> int:

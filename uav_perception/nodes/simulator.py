@@ -10,6 +10,8 @@ from uav_perception.nodes.feed_input import MESSAGE_TYPES
 from uav_perception.recordings.messages import feed_for, feeds_of, serialise, to_message
 from uav_perception.simulation.airport import Airport
 
+_DISCOVERY = 5 * SECOND // 2  # a listener can be known here a while before it knows us
+
 
 class SimulatorNode(SiteNode):
     def __init__(self, name: str, stop: threading.Event) -> None:
@@ -25,7 +27,7 @@ class SimulatorNode(SiteNode):
         while not all(outlet.get_subscription_count() for outlet in self._outlets.values()):
             if self.stop.wait(0.05):
                 return
-        feeds, start = list(self._outlets), self.now() + SECOND // 2
+        feeds, start = list(self._outlets), self.now() + _DISCOVERY
         for stamp, item in self._airport.inputs(start, self.options.seconds or math.inf):
             feed = feed_for(feeds, item)
             data = serialise(to_message(item, feed, compress=False))

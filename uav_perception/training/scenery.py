@@ -1,6 +1,6 @@
 """Random grey scenes full of what a finder mistakes for targets.
 
-The public training clips show a few Swedish fields. These add cumulus, hills, towns, sea, bare
+The public training clips show a few fields. These add cumulus, hills, towns, sea, bare
 trees, wires and cranes, with no attempt at beauty.
 """
 
