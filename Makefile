@@ -43,7 +43,9 @@ weights: setup .venv/.test
 	touch $@
 
 .venv/.test: requirements/test.txt .venv/.packages
-	$(BIN)/python -m pip install --quiet --requirement $<
+	$(BIN)/python -m pip install --quiet --requirement $< \
+		--editable ".[evaluate]" --config-settings editable_mode=compat
+	$(BIN)/python -m pip install --quiet --no-deps trackeval==1.3.0
 	touch $@
 
 .venv/.messages: .venv/.packages CMakeLists.txt package.xml $(PACKAGE_FILES)

@@ -16,7 +16,9 @@ _POOLED = "all together"
 
 def main(arguments: Namespace) -> int:
     if not find_spec("trackeval"):
-        raise InputError("scoring needs TrackEval: run `pip install trackeval`")
+        raise InputError(
+            'scoring needs TrackEval: `pip install ".[evaluate]"; pip install --no-deps trackeval`'
+        )
     pairs = {}
     for sequence in map(open_sequence, arguments.sequences):
         if sequence.name in pairs:

@@ -70,7 +70,7 @@ class RenderedTarget:
         """Negative on parts that differ from the sky the other way, as sunlit white ones do."""
         if self._thermal or self._lights:
             return np.minimum(self._gain * sprite.heat, 1)
-        return sprite.heat - self._two_tone * (sprite.cover - sprite.heat)
+        return np.asarray(sprite.heat - self._two_tone * (sprite.cover - sprite.heat))
 
     def draw(self, picture: Pixels, sprite: Sprite, level: float) -> None:
         paint(picture, sprite, self.cover(sprite), level)
