@@ -64,7 +64,7 @@ class RenderedTarget:
 
     def forward(self) -> Floats:
         """Where a step of one span along its nose takes it in the picture, in pixels."""
-        return -self._span * (self._to_viewer @ attitude(self._angles[0], 0))[1:, 0]
+        return np.asarray(-self._span * (self._to_viewer @ attitude(self._angles[0], 0))[1:, 0])
 
     def cover(self, sprite: Sprite) -> Floats:
         """Negative on parts that differ from the sky the other way, as sunlit white ones do."""
