@@ -69,7 +69,7 @@ class RenderedTarget:
     def cover(self, sprite: Sprite) -> Floats:
         """Negative on parts that differ from the sky the other way, as sunlit white ones do."""
         if self._thermal or self._lights:
-            return np.minimum(self._gain * sprite.heat, 1)
+            return np.asarray(np.minimum(self._gain * sprite.heat, 1))
         return np.asarray(sprite.heat - self._two_tone * (sprite.cover - sprite.heat))
 
     def draw(self, picture: Pixels, sprite: Sprite, level: float) -> None:
