@@ -19,6 +19,7 @@ from uav_perception.msg import Alert, SiteStatus, Tracks
 from uav_perception.datatypes import SECOND
 from uav_perception.nodes.conversion import header
 from uav_perception.recordings.messages import stamp_of
+from uav_perception.simulation.airport import BAG_EPOCH
 
 
 def node_process(launch, name):
@@ -43,7 +44,8 @@ def test_a_bag_through_the_nodes_gives_exactly_what_run_gives(probe, bag, bag_re
     assert '"alarm"' in (bag_results / "alerts.jsonl").read_text()
     for name in ("detections.txt", "tracks.txt", "fused.csv", "alerts.jsonl"):
         assert (tmp_path / "out" / name).read_text() == (bag_results / name).read_text(), name
-    assert clock[-1].clock.sec - clock[0].clock.sec >= 10
+    seconds = [message.clock.sec - BAG_EPOCH // SECOND for message in clock]
+    assert (seconds, seconds[-1]) == (sorted(seconds), 13)
     assert (tmp_path / "out/annotated.mp4").stat().st_size > 10_000
 
 
@@ -130,19 +132,23 @@ def test_a_detector_that_cannot_keep_up_takes_the_newest_frame(probe, tmp_path):
     )
     camera = probe.node.create_publisher(CompressedImage, "/gate/rgb/compressed", 10)
     probe.launch(f"site:={tmp_path / 'site.yaml'}")
-    probe.until(
-        lambda: camera.get_subscription_count() and newest(diagnostics, "/uav/gate/tracker")
-    )
-    huge = array.array("B", cv2.imencode(".png", np.full((2160, 3840), 128, np.uint8))[1].tobytes())
-    for _ in range(8):
-        camera.publish(
-            CompressedImage(header=header(last := time.time_ns()), format="png", data=huge)
-        )
-    probe.until(lambda: tracks and stamp_of(tracks[-1].header) == last)
-    assert len(tracks) < 8
-    probe.until(
-        lambda: int(newest(diagnostics, "/uav/gate/detector").get("dropped", 0)) == 8 - len(tracks)
-    )
+
+    def send(picture, count):
+        data = array.array("B", cv2.imencode(".png", picture)[1].tobytes())
+        for _ in range(count):
+            stamp = time.time_ns()
+            camera.publish(CompressedImage(header=header(stamp), format="png", data=data))
+        return stamp
+
+    greeting = probe.node.create_timer(0.2, lambda: send(sky(), 1))
+    probe.until(lambda: tracks)
+    greeting.cancel()
+    start = time.time_ns()
+    last = send(np.full((2160, 3840), 128, np.uint8), 8)
+    probe.until(lambda: stamp_of(tracks[-1].header) == last)
+    skipped = 8 - sum(stamp_of(own.header) > start for own in tracks)
+    assert skipped > 0
+    probe.until(lambda: int(newest(diagnostics, "/uav/gate/detector").get("dropped", 0)) >= skipped)
 
 
 @pytest.mark.parametrize(
