@@ -1,6 +1,5 @@
 """Videos and frame folders as stamped pictures."""
 
-import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -54,12 +53,10 @@ class Video:
                         seconds = frame.time - start if self._own_stamps else seconds
                     yield round(seconds * SECOND), self._picture(frame)
             except av.FFmpegError:
-                declared = math.inf
-        if (
-            not count
-            or declared == math.inf
-            or (start is not None and end < declared - _MISSING_END)
-        ):
+                whole = False
+            else:
+                whole = count > 0 and (start is None or end >= declared - _MISSING_END)
+        if not whole:
             raise InputError(
                 f"{self._name} breaks off after frame {count}: copy or record it again"
             )
