@@ -1,10 +1,23 @@
 """Architectures by the name that an exported model carries."""
 
 from collections.abc import Callable
+from functools import partial
 
 from torch import nn
 
+from uav_perception.models.adbc import Adbc
+from uav_perception.models.dual_path import DualPath
 from uav_perception.models.finder import FinderNet
 from uav_perception.models.namer import NamerNet
+from uav_perception.models.pwm import Pwm
+from uav_perception.models.yolo11 import Yolo11
 
-ARCHITECTURES: dict[str, Callable[[], nn.Module]] = {"finder": FinderNet, "namer": NamerNet}
+ARCHITECTURES: dict[str, Callable[[], nn.Module]] = {
+    "finder": FinderNet,
+    "namer": NamerNet,
+    "yolo11n": Yolo11,
+    "dual-path": DualPath,
+    "pwm": Pwm,
+    "adbc": Adbc,
+    "adbc-m": partial(Adbc, medium=True),
+}

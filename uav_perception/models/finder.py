@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from uav_perception.models.blocks import ConvBlock
+from uav_perception.models.blocks.conv import relu_block
 
 
 class ContrastStem(nn.Module):
@@ -34,16 +34,20 @@ class FinderNet(nn.Module):
     logarithm of its box's size (width, height, in cells).
     """
 
+    inputs = "grey"
+
     def __init__(self) -> None:
         super().__init__()
         self.stem = ContrastStem(16)
-        self.fine = nn.Sequential(ConvBlock(16, 16), ConvBlock(16, 32, stride=2), ConvBlock(32, 32))
-        self.middle = nn.Sequential(ConvBlock(32, 64, stride=2), ConvBlock(64, 64))
-        self.coarse = nn.Sequential(
-            ConvBlock(64, 64, stride=2), ConvBlock(64, 64), ConvBlock(64, 64)
+        self.fine = nn.Sequential(
+            relu_block(16, 16), relu_block(16, 32, stride=2), relu_block(32, 32)
         )
-        self.merge = ConvBlock(64, 32)
-        self.refine = ConvBlock(32, 32)
+        self.middle = nn.Sequential(relu_block(32, 64, stride=2), relu_block(64, 64))
+        self.coarse = nn.Sequential(
+            relu_block(64, 64, stride=2), relu_block(64, 64), relu_block(64, 64)
+        )
+        self.merge = relu_block(64, 32)
+        self.refine = relu_block(32, 32)
         self.head = nn.Conv2d(32, 5, 1)
         self.head.load_state_dict({"bias": torch.tensor([-4.0, 0, 0, 1, 1])}, strict=False)
 

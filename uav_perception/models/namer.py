@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from uav_perception.datatypes import FEATURES, LABELS, SILHOUETTE_SIZE
-from uav_perception.models.blocks import ConvBlock
+from uav_perception.models.blocks.conv import relu_block
 
 PICTURE_SHAPE = (4, SILHOUETTE_SIZE, SILHOUETTE_SIZE)
 PICTURE_VALUES = 4 * SILHOUETTE_SIZE**2
@@ -17,11 +17,11 @@ _MEMBERS = 3
 
 def _shape_net() -> nn.Module:
     return nn.Sequential(
-        ConvBlock(5, 16),
-        ConvBlock(16, 32, stride=2),
-        ConvBlock(32, 64, stride=2),
-        ConvBlock(64, 64),
-        ConvBlock(64, 96, stride=2),
+        relu_block(5, 16),
+        relu_block(16, 32, stride=2),
+        relu_block(32, 64, stride=2),
+        relu_block(64, 64),
+        relu_block(64, 96, stride=2),
         nn.AdaptiveAvgPool2d(1),
         nn.Dropout(0.2),
         nn.Conv2d(96, len(LABELS) + 1, 1),
@@ -43,14 +43,13 @@ class NamerNet(nn.Module):
             nn.Linear(FEATURES, 128), nn.Tanh(), nn.Linear(128, len(LABELS))
         )
 
-    def opinions(self, rows: Tensor) -> tuple[list[Tensor], Tensor]:
-        """Each shape net's logits, and the behaviour net's."""
+    def forward(self, rows: Tensor) -> Tensor | tuple[list[Tensor], Tensor]:
+        """In training mode: each shape net's logits, and the behaviour net's."""
         pictures = rows[:, :PICTURE_VALUES].reshape(-1, *PICTURE_SHAPE)
         features = rows[:, PICTURE_VALUES:]
         band = torch.zeros_like(pictures[:, :1]) + features[:, :1, None, None]
         pictures = torch.cat([pictures, band], 1)
-        return [net(pictures) for net in self.shapes], self.behaviour(features)
-
-    def forward(self, rows: Tensor) -> Tensor:
-        by_shape, by_behaviour = self.opinions(rows)
+        by_shape, by_behaviour = [net(pictures) for net in self.shapes], self.behaviour(features)
+        if self.training:
+            return by_shape, by_behaviour
         return torch.cat([torch.stack(by_shape).mean(0), by_behaviour], 1)

@@ -1,0 +1,90 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from overfitting import BOXES, DETECTORS, LABELS, assert_same_finds, overfitted, shots
+from torch.utils.flop_counter import FlopCounterMode
+
+from uav_perception.datatypes import FEATURES
+from uav_perception.detection.device_finder import DeviceFinder
+from uav_perception.detection.opening import open_on_cpu
+from uav_perception.imaging.boxes import overlaps
+from uav_perception.inference.selection import open_cpu
+from uav_perception.inference.torch_net import load_net
+from uav_perception.models.blocks.dtab import WINDOW, Dtab
+from uav_perception.models.blocks.pinwheel import Pinwheel
+from uav_perception.models.blocks.sdi import Sdi
+from uav_perception.models.blocks.wavelet import WaveletPool
+from uav_perception.models.catalogue import ARCHITECTURES
+from uav_perception.models.namer import PICTURE_VALUES
+from uav_perception.sitefile.schema import Inference
+from uav_perception.training.export import export_model
+
+
+@pytest.mark.parametrize("name", DETECTORS)
+def test_each_detector_overfits_exports_and_matches_torch(name):
+    net, path = overfitted(name)
+    finder = open_on_cpu(path, Inference(backend="onnxruntime"))
+    found = finder.find(shots(name))
+    for finds, box, label in zip(found, BOXES, LABELS, strict=True):
+        assert overlaps(finds.boxes[:1], box[None]) > 0.7
+        assert finds.scores[0] > 0.25
+        assert name == "finder" or finds.class_scores[0].argmax() == label
+    metadata = finder.backend.metadata
+    assert (metadata["format"], metadata["inputs"]) == ("1", net.inputs)
+    assert json.loads(metadata["classes"])[:1] == ([] if name == "finder" else ["drone"])
+    # Another batch size and shape than it was trained or exported with.
+    shape = (3, 1, 96, 288) if name == "finder" else (3, 96, 288, 3 + (name == "dual-path"))
+    given = np.random.default_rng(0).integers(140, 160, shape, np.uint8)
+    expected = net(torch.from_numpy(given)).numpy()
+    np.testing.assert_allclose(finder.backend.run(given), expected, rtol=1e-3, atol=2e-2)
+    assert_same_finds(open_on_cpu(path, Inference()).find(shots(name)), found, pixels=1, score=0.08)
+    half = DeviceFinder(load_net(path, name).half(), finder.card, torch.device("cpu"), "half")
+    assert_same_finds(half.find(shots(name)), found, pixels=0.3, score=0.02)
+
+
+def test_the_exported_namer_matches_torch(tmp_path):
+    net = ARCHITECTURES["namer"]().eval()
+    given = np.random.default_rng(0).random((3, PICTURE_VALUES + FEATURES), np.float32)
+    export_model(net, "namer", tmp_path / "net.onnx")
+    exported = open_cpu(tmp_path / "net.onnx", "onnxruntime").run(given)
+    np.testing.assert_allclose(exported, net(torch.from_numpy(given)).detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "millions", "billions"),
+    [("yolo11n", 2.6, 6.5), ("dual-path", 2.54, 7.8), ("pwm", 1.5, None)],
+)
+def test_sizes_are_the_papers(name, millions, billions):
+    net = ARCHITECTURES[name]().eval()
+    assert sum(w.numel() for w in net.parameters()) / 1e6 == pytest.approx(millions, rel=0.1)
+    if billions:
+        with FlopCounterMode(display=False) as counter, torch.no_grad():
+            net(torch.zeros(1, 640, 640, 3 + (name == "dual-path")))
+        assert counter.get_total_flops() / 1e9 == pytest.approx(billions, rel=0.1)
+
+
+def test_dtab_attends_only_at_even_offsets_and_never_to_nothing():
+    seen = (Dtab(16).mask == 0).reshape(WINDOW, WINDOW, WINDOW, WINDOW)
+    assert seen[1, 2].nonzero().tolist() == [[y, x] for y in (1, 3, 5) for x in (0, 2, 4, 6)]
+    assert Dtab(16)(torch.randn(1, 16, 20, 20)).isfinite().all()
+
+
+def test_sdi_does_not_overflow_half_precision():
+    sdi = Sdi([(16, 0), (32, 1)]).eval().half()
+    maps = (2e4 * torch.rand(1, 16, 8, 8).half(), 2e4 * torch.rand(1, 32, 4, 4).half())
+    assert sdi(*maps).isfinite().all()
+
+
+def test_the_pinwheel_reaches_equally_far_each_way():
+    given = torch.randn(1, 8, 11, 11, requires_grad=True)
+    Pinwheel(8, 16).eval()(given)[0, :, 5, 5].sum().backward()
+    reached = given.grad.abs().sum((0, 1)) > 0
+    assert reached.nonzero().amin(0).tolist() == [2, 2]
+    assert torch.equal(reached, reached.rot90())
+
+
+def test_wavelet_pooling_keeps_a_dot_wherever_it_falls():
+    dots = torch.eye(4).reshape(4, 1, 2, 2)
+    assert WaveletPool(1)(dots).flatten().tolist() == [0.875] * 4

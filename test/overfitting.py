@@ -1,0 +1,66 @@
+"""Each detector, trained on one batch until it knows it by heart."""
+
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from helpers import draw, sky
+
+from uav_perception.datasets.clip import LabelledFrame
+from uav_perception.detection.finder import Shot
+from uav_perception.detection.framing import net_input
+from uav_perception.imaging.boxes import centres
+from uav_perception.inference.model_file import card_of
+from uav_perception.models.catalogue import ARCHITECTURES
+from uav_perception.training import finder_training
+from uav_perception.training.export import export_model
+from uav_perception.training.fitting import Fitter, Job
+from uav_perception.training.team import Team
+from uav_perception.training.yolo_training import YoloTask
+
+DETECTORS = [name for name in ARCHITECTURES if name != "namer"]
+BOXES = np.array([[10.0, 14, 24, 16], [34, 36, 22, 18]])
+LABELS = [0, 1]
+_FOLDER = tempfile.TemporaryDirectory()
+
+
+def shots(name):
+    side, found = finder_training.PATCH if name == "finder" else 64, []
+    for box, label in zip(BOXES, ("drone", "bird"), strict=True):
+        grey = draw(sky(side, side), centres(box), label=label)
+        partner = (255 - grey, np.eye(2, 3)) if name == "dual-path" else ()
+        found.append(Shot("rgb", grey, *partner))
+    return found
+
+
+@cache
+def overfitted(name, device="cpu"):
+    """The net, and where it is exported."""
+    torch.manual_seed(0)
+    net, team = ARCHITECTURES[name](), Team(torch.device(device))
+    frames = [LabelledFrame(shots(name)[0].picture, BOXES, np.arange(2), np.array(LABELS))]
+    if name == "finder":
+        task = finder_training.FinderTask(frames, team, seed=0, batch=2, scenes=0)
+        truth = np.stack([finder_training.target_maps([[*box, 1]]) for box in BOXES])
+    else:
+        task = YoloTask(name, frames, team, seed=0, batch=2, side=64)
+        truth = np.column_stack([LABELS, centres(BOXES), BOXES[:, 2:]])[:, None]
+    given = np.concatenate([net_input(card_of(name, net.inputs), shot) for shot in shots(name)])
+    batch = torch.from_numpy(given), torch.from_numpy(truth).float()
+    task.rate = 8e-3
+    fitter, steps = Fitter(net, task, Job(name, 1, Path(), Path()), team), 150
+    for step in range(steps):
+        fitter.progress.done = min(step / (steps - 30), 1)  # the last steps let the norms settle
+        fitter.step(batch)
+    export_model(fitter.average, name, path := Path(_FOLDER.name, f"{name}-{device}.onnx"))
+    return fitter.average, path
+
+
+def assert_same_finds(ours, theirs, *, pixels, score):
+    for both in zip(ours, theirs, strict=True):
+        one, other = (own.only(own.scores > 0.25) for own in both)
+        assert len(one.scores) > 0
+        np.testing.assert_allclose(one.boxes, other.boxes, atol=pixels)
+        np.testing.assert_allclose(one.scores, other.scores, atol=score)
