@@ -12,7 +12,7 @@ ifeq ($(ROS_DISTRO),humble)
 PRIVATE += ROS_LOCALHOST_ONLY=1
 endif
 
-.PHONY: demo test lint setup weights
+.PHONY: demo test lint setup weights gpu
 
 demo: setup
 	@$(PRIVATE) $(BIN)/uav-perception launch sim:=true seconds:=30 out:=$(DEMO_OUT)
@@ -29,10 +29,16 @@ lint: setup .venv/.test
 
 setup: .venv/.messages
 
+# Uses the Python that has CUDA, and installs nothing. MODELS may name trained models to add.
+gpu:
+	$(PYTHON) -c "import torch; assert torch.cuda.is_available(), 'torch sees no GPU'"
+	PYTHONPATH=.:$$PYTHONPATH $(PYTHON) -m pytest --noconftest test/gpu
+	PYTHONPATH=.:$$PYTHONPATH $(PYTHON) benchmarks/gpu_speed.py $(MODELS)
+
 # Retrains the shipped weights from $UAV_PERCEPTION_DATA/halmstad.
 weights: setup .venv/.test
 	rm -rf out/weights
-	$(BIN)/uav-perception train --data "$(UAV_PERCEPTION_DATA)/halmstad" --out out/weights
+	$(BIN)/uav-perception train --start scratch --data "$(UAV_PERCEPTION_DATA)/halmstad" --out out/weights
 	rm uav_perception/weights/*.onnx
 	cp out/weights/*.onnx uav_perception/weights/
 

@@ -1,46 +1,28 @@
 """Detection, naming and alerts on Halmstad `val`, through `run` with its defaults."""
 
 import argparse
-import contextlib
-import io
 import itertools
 from pathlib import Path
 
 import numpy as np
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
-from scoring import Results, hits, read_table, run
+from scoring import Results, hits, read_table, run, val_clips
 
-from uav_perception.datatypes import BANDS, LABELS
+from uav_perception.datasets.clip import Clip
+from uav_perception.datatypes import BANDS
+from uav_perception.evaluation.detection_scores import Judged, judge, precisions
 from uav_perception.imaging.crops import cut_crop
 from uav_perception.naming.silhouette import silhouette
-from uav_perception.training.halmstad import Clip, list_clips
 
 RADII = (0, 1.5, 2, 4, np.inf)
 Scored = list[tuple[Clip, np.ndarray, Results]]
 
 
-def average_precisions(scored: Scored) -> np.ndarray:
-    """COCO's AP50 for each class."""
-    sets = []
-    for side in ([truth for _, truth, _ in scored], [ours.detections for _, _, ours in scored]):
-        rows = [(1000 * clip + int(row[0]), row) for clip, own in enumerate(side) for row in own]
-        sets.append(COCO())
-        sets[-1].dataset = {
-            "images": [{"id": number} for number in range(1000 * len(scored))],
-            "categories": [{"id": number + 1} for number in range(len(LABELS))],
-            "annotations": [
-                {"id": n, "image_id": image, "category_id": int(row[7]), "bbox": list(row[2:6])}
-                | {"score": row[6], "area": 1, "iscrowd": 0}
-                for n, (image, row) in enumerate(rows, 1)
-            ],
-        }
-        sets[-1].createIndex()
-    judge = COCOeval(*sets, "bbox")
-    judge.params.iouThrs, judge.params.areaRng = np.array([0.5]), judge.params.areaRng[:1]
-    judge.evaluate()
-    judge.accumulate()
-    return judge.eval["precision"][0, :, :, 0, -1].mean(axis=0)
+def judged(scored: Scored) -> list[Judged]:
+    return [
+        Judged(*(rows[rows[:, 0] == frame][:, [7, 2, 3, 4, 5, 6]] - np.eye(6)[0] for rows in sides))
+        for sides in ((truth, ours.detections) for _, truth, ours in scored)
+        for frame in np.unique(np.concatenate(sides)[:, 0])
+    ]
 
 
 def named_tracks(clip: Clip, truth: np.ndarray, ours: Results) -> list[tuple[float, bool, float]]:
@@ -94,20 +76,17 @@ def score_band(clips: list[Clip], options: list[str]) -> Scored:
     return [
         (
             clip,
-            read_table(clip.root / "gt" / f"{clip.name}.txt"),
-            run("run", f"--{clip.band}", clip.video, "--fps", clip.fps, *options),
+            read_table(clip.labels_file),
+            run("run", f"--{clip.band}", clip.source, "--fps", clip.fps, *options),
         )
         for clip in clips
     ]
 
 
 def report(scored: Scored) -> None:
-    with contextlib.redirect_stdout(io.StringIO()):
-        precisions = average_precisions(scored)
-    print(
-        f"  mAP50 {precisions.mean():.3f}:",
-        dict(zip(LABELS, precisions.round(3).tolist(), strict=True)),
-    )
+    means = precisions(judge(judged(scored)))
+    by_class = ", ".join(f"{name} {own['AP50']:.3f}" for name, own in means["classes"].items())
+    print(f"  mAP50 {means['mAP50']:.3f}: {by_class}")
     matches = [hits(truth, ours.tracks) for _, truth, ours in scored]
     held = np.concatenate([match.any(axis=1) for match in matches]).mean()
     strays = sum((~m.any(axis=0)).sum() for m in matches) / sum(t[:, 0].max() for _, t, _ in scored)
@@ -122,11 +101,7 @@ def main() -> None:
     arguments, options = parser.parse_known_args()
     for band in BANDS:
         print(band)
-        report(
-            score_band(
-                [c for c in list_clips(arguments.halmstad, "val") if c.band == band], options
-            )
-        )
+        report(score_band([c for c in val_clips(arguments.halmstad) if c.band == band], options))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,6 @@ from scoring import hits, read_table, run
 
 from uav_perception.imaging.boxes import mapped
 from uav_perception.recordings.footage import Video
-from uav_perception.training.halmstad import Clip
 
 CASES = {
     "RGB alone": {"rgb": "rgb"},
@@ -29,7 +28,7 @@ def write_pair(root: Path, pair: dict[str, str], folder: Path) -> np.ndarray:
     """Save the frames that both clips show, as they are and spoilt; return their true boxes."""
     rng = np.random.default_rng(0)
     rgb, ir = (
-        [p.colour() for _, p in Video(str(Clip(root, pair[key]).video))]
+        [p.colour() for _, p in Video(str(next(root.glob(f"Video_*/{pair[key]}.mp4"))))]
         for key in ("visible", "ir")
     )
     partners = {f: round((f - int(pair["lag"])) * float(pair["rate"])) for f in range(len(rgb))}

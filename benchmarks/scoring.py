@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from uav_perception.cli.main import main
+from uav_perception.datasets.catalogue import open_dataset
+from uav_perception.datasets.clip import Clip
 from uav_perception.imaging.boxes import centres, holds
 
 
@@ -29,6 +31,10 @@ class Results:
 def read_table(path: Path) -> np.ndarray:
     lines = path.read_text().splitlines() if path.exists() else []
     return np.array([line.split(",")[:8] for line in lines], float).reshape(-1, 8)
+
+
+def val_clips(halmstad: Path) -> list[Clip]:
+    return [clip for clip in open_dataset([halmstad]) if clip.split == "val" and not clip.partner]
 
 
 def run(*arguments: object) -> Results:

@@ -10,7 +10,9 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from scoring import val_clips
 
+from uav_perception.datasets.clip import Clip
 from uav_perception.datatypes import SECOND, Detections, Pair
 from uav_perception.evaluation.sequences import track_sequence
 from uav_perception.evaluation.tracking_scores import count_sequence, pooled_scores
@@ -21,7 +23,6 @@ from uav_perception.recordings.mot import open_sequence, read_rows
 from uav_perception.recordings.recording import site_of_cameras
 from uav_perception.tracking import Tracker, TrackerSettings
 from uav_perception.tracking.rig_tracker import RigTracker
-from uav_perception.training.halmstad import Clip, list_clips
 
 FULL = TrackerSettings()
 PROBES = np.array([[160, 384, 1], [480, 384, 1], [320, 256, 1]]).T
@@ -53,7 +54,7 @@ def detect(clip: Clip, strength: float) -> tuple[np.ndarray, list[Detections], l
         grey = cv2.warpAffine(
             frame.grey, shake, (640, 512), None, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE
         )
-        found.append(detector.step(Pair(number, number * SECOND // clip.fps, {"rgb": grey})))
+        found.append(detector.step(Pair(number, round(number * SECOND / clip.fps), {"rgb": grey})))
         truth += [
             [number, i, *b, 1]
             for i, b in zip(frame.identities, mapped(frame.boxes, shake), strict=True)
@@ -102,7 +103,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder with tracking/ and halmstad/")
     data = parser.parse_args().data
-    clips = [clip for clip in list_clips(data / "halmstad", "val") if clip.band == "rgb"]
+    clips = [clip for clip in val_clips(data / "halmstad") if clip.band == "rgb"]
     still, shaken = ([detect(clip, strength) for clip in clips] for strength in (0, 1))
     report_recovery(still, shaken)
     print("HOTA / IDF1 on agile, agile-8fps, swarm, Halmstad, Halmstad shaken")

@@ -68,6 +68,7 @@ zones:
 #   caution_after: 2                # ...for this many seconds in a zone
 
 # inference:
-#   backend: auto                   # or cuda, openvino, onnxruntime
-#   model: my_model/model.onnx      # from `uav-perception train`; default: the shipped one
+#   backend: auto                   # or cuda, tensorrt, openvino, onnxruntime
+#   model: my_model/model.onnx      # from `train` or Ultralytics; default: the shipped one
+#   classes: {kite: bird}           # what an Ultralytics model's class names mean, if not plain
 #   threads: 1                      # for the CPU; default: half the cores, at most 8

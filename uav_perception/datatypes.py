@@ -18,6 +18,7 @@ Integers = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 Pixels = NDArray[Any]
 Band = Literal["rgb", "ir"]
+Inputs = Literal["grey", "bgr", "bgr+thermal"]  # what a detector net looks at
 
 SECOND = 1_000_000_000
 BANDS: tuple[Band, ...] = ("rgb", "ir")
@@ -28,7 +29,8 @@ SILHOUETTE_SIZE = 32
 FEATURES = 21  # of behaviour, for each look at a target
 NO_EVIDENCE: Floats = np.full(len(LABELS), 1 / len(LABELS))
 NO_POSE: Floats = np.full(3, np.nan)
-NO_EVIDENCE.flags.writeable = NO_POSE.flags.writeable = False
+UNNAMED: Floats = np.zeros(len(LABELS))
+NO_EVIDENCE.flags.writeable = NO_POSE.flags.writeable = UNNAMED.flags.writeable = False
 
 
 def likeliest(probabilities: Floats) -> str:
@@ -102,9 +104,12 @@ class Crop:
 
 @dataclass(frozen=True)
 class Detection:
+    """`class_scores` are all 0 if the model finds things without naming them."""
+
     box: Floats
     score: float
     crops: tuple[Crop, ...] = ()
+    class_scores: Floats = field(default_factory=lambda: UNNAMED)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 
 from uav_perception.airspace.alerter import Alerter
 from uav_perception.airspace.zones import Airspace
@@ -24,7 +23,10 @@ from uav_perception.datatypes import (
     SiteStatus,
     Tracks,
 )
-from uav_perception.detection.detector import Detector, Found
+from uav_perception.detection.detector import Detector
+from uav_perception.detection.finder import Finder
+from uav_perception.detection.opening import open_finder
+from uav_perception.detection.search import Found
 from uav_perception.fusion.fuser import Fuser
 from uav_perception.fusion.intake import Intake
 from uav_perception.fusion.sensors.acoustic import AcousticSensor
@@ -32,10 +34,12 @@ from uav_perception.fusion.sensors.camera import CameraSensor
 from uav_perception.fusion.sensors.radar import RadarSensor
 from uav_perception.imaging.pairing import Pairer
 from uav_perception.inference.backend import Backend
-from uav_perception.inference.selection import open_cpu, open_finder
+from uav_perception.inference.model_file import check_metadata
+from uav_perception.inference.selection import open_cpu
 from uav_perception.naming.namer import Namer
 from uav_perception.resources import DEFAULT_MODEL
-from uav_perception.sitefile.schema import Rig, Site
+from uav_perception.sitefile.schema import Site
+from uav_perception.sitefile.sensors import Rig
 from uav_perception.tracking import Tracker, TrackerSettings
 from uav_perception.tracking.rig_tracker import RigTracker
 
@@ -49,19 +53,17 @@ _LOOKAHEAD = 12
 _FOR_FAINT_TARGETS = TrackerSettings(high_score=0.3, confirm_score=0.3)
 
 
-def _model(site: Site) -> Path:
-    return site.inference.model or DEFAULT_MODEL
-
-
-def build_detector(site: Site, rig: Rig) -> Detector:
-    return Detector(rig, open_finder(_model(site), site.inference.backend, site.inference.threads))
+def build_detector(site: Site, rig: Rig, finder: Finder | None = None) -> Detector:
+    return Detector(rig, finder or open_finder(site.inference))
 
 
 def open_namer(site: Site) -> Backend:
     """The namer that lies beside the site's model, or else the shipped one."""
-    own = _model(site).with_name("namer.onnx")
+    own = (site.inference.model or DEFAULT_MODEL).with_name("namer.onnx")
     path = own if own.exists() else DEFAULT_MODEL.with_name("namer.onnx")
-    return open_cpu(path, "namer", site.inference.backend, threads=1)
+    namer = open_cpu(path, site.inference.backend, threads=1)
+    check_metadata(path, namer.metadata, "namer")
+    return namer
 
 
 class NamedTracker:
@@ -120,7 +122,8 @@ class Pipeline:
 
     def __init__(self, site: Site) -> None:
         self.pairers = {rig.name: Pairer(rig.cameras) for rig in site.rigs}
-        self.detectors = {rig.name: build_detector(site, rig) for rig in site.rigs}
+        finder = open_finder(site.inference) if site.rigs else None
+        self.detectors = {rig.name: build_detector(site, rig, finder) for rig in site.rigs}
         self.trackers = {rig.name: NamedTracker(site) for rig in site.rigs}
         self.fusion = Fusion(site, exercise=True)
 

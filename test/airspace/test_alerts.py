@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from uav_perception.airspace.alerter import Alerter
 from uav_perception.airspace.zones import Airspace
 from uav_perception.datatypes import FusedTrack, FusedTracks, Sighting, TrackState
-from uav_perception.sitefile.schema import AlertRules, Zone
+from uav_perception.sitefile.places import Zone
+from uav_perception.sitefile.schema import AlertRules
 
 SQUARE = Zone(
     name="a", polygon=[(-50, 100), (50, 100), (50, 200), (-50, 200)], floor=10, ceiling=60

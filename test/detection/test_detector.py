@@ -5,7 +5,7 @@ from helpers import draw, image_message, sky
 from uav_perception.datatypes import Pair
 from uav_perception.imaging.boxes import centres
 from uav_perception.pipeline import build_detector
-from uav_perception.sitefile.schema import Mount
+from uav_perception.sitefile.sensors import Mount
 
 
 @pytest.fixture

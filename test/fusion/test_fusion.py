@@ -16,7 +16,7 @@ from uav_perception.datatypes import (
 from uav_perception.fusion.geometry import spherical, yaw_of
 from uav_perception.imaging.optics import camera_axes, focal_length, pixels_of
 from uav_perception.pipeline import Fusion
-from uav_perception.sitefile.schema import Mount
+from uav_perception.sitefile.sensors import Mount
 
 
 def path(time):

@@ -1,76 +1,79 @@
 import shutil
-from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import onnx
 import pytest
 import torch
 
+from uav_perception.detection import opening
+from uav_perception.detection.device_finder import DeviceFinder
+from uav_perception.detection.finder import Shot
+from uav_perception.detection.opening import check_agreement, open_finder, open_on_cpu
 from uav_perception.errors import InputError
-from uav_perception.inference import selection
-from uav_perception.inference.selection import CPU_BACKENDS, check_agreement, open_cpu, open_finder
-from uav_perception.inference.torch_cuda import load_net
-from uav_perception.resources import DEFAULT_MODEL
-
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
+from uav_perception.inference import gpu_presence
+from uav_perception.inference.selection import CPU_BACKENDS
+from uav_perception.inference.torch_net import load_net
+from uav_perception.resources import CHECK_PICTURE, DEFAULT_MODEL
+from uav_perception.sitefile.schema import Inference
 
 
 @pytest.fixture(scope="module")
 def reference():
-    return open_cpu(DEFAULT_MODEL, "finder", "onnxruntime", 1)
+    return open_on_cpu(DEFAULT_MODEL, Inference(backend="onnxruntime"))
 
 
-def in_torch(dtype, spoil=lambda maps: maps):
-    net = load_net(DEFAULT_MODEL)[0].to(dtype)
-    return SimpleNamespace(
-        name="torch", run=lambda x: spoil(net(torch.from_numpy(x).to(dtype)).float().numpy())
-    )
+def in_torch(card, spoil=lambda maps: maps):
+    net = load_net(DEFAULT_MODEL, "finder").half()
+    return DeviceFinder(lambda x: spoil(net(x)), card, torch.device("cpu"), "torch")
 
 
-def test_the_cpu_runtimes_and_the_gpus_half_precision_net_agree(reference):
-    picture = np.random.default_rng(0).integers(100, 110, (1, 1, 64, 96), np.uint8)
-    for candidate in (open_cpu(DEFAULT_MODEL, "finder", "openvino", 1), in_torch(torch.float16)):
-        check_agreement(candidate, reference)
-        assert candidate.run(picture).shape == (1, 5, 8, 12)
+def test_openvino_agrees_on_more_picture_sizes_than_it_compiles_for(reference):
+    fast, picture = open_on_cpu(DEFAULT_MODEL, Inference()), cv2.imread(str(CHECK_PICTURE), 0)
+    check_agreement(fast, reference)
+    for more in range(11):
+        shots = [Shot("rgb", np.pad(picture, ((0, 32 * more), (0, 0)), "edge"))]
+        ours, theirs = (finder.find(shots)[0].scores[0] for finder in (fast, reference))
+        assert ours == pytest.approx(theirs, abs=0.05)
 
 
-@pytest.mark.parametrize(
-    "spoil", [lambda m: m * np.nan, lambda m: m * 0, lambda m: np.roll(m, 1, -1)]
-)
+@pytest.mark.parametrize("spoil", [lambda m: m * np.nan, lambda m: m * 0, lambda m: m.roll(2, -1)])
 def test_a_gpu_that_disagrees_is_not_used(monkeypatch, caplog, spoil):
-    monkeypatch.setattr(selection, "_has_nvidia_driver", lambda: True)
-    monkeypatch.setattr(selection, "_open_cuda", lambda _: in_torch(torch.float32, spoil))
-    assert open_finder(DEFAULT_MODEL, "auto", 1).name.startswith(CPU_BACKENDS[0])
+    monkeypatch.setattr(gpu_presence, "_has_nvidia_driver", lambda: True)
+    monkeypatch.setattr(opening, "open_on_gpu", lambda _, card, name: in_torch(card, spoil))
+    assert open_finder(Inference()).name.startswith(CPU_BACKENDS[0])
     assert "disagrees" in caplog.text
     with pytest.raises(InputError, match="disagrees"):
-        open_finder(DEFAULT_MODEL, "cuda", 1)
+        open_finder(Inference(backend="cuda"))
 
 
 def test_a_gpu_that_agrees_is_preferred(monkeypatch):
-    monkeypatch.setattr(selection, "_has_nvidia_driver", lambda: True)
-    monkeypatch.setattr(selection, "_open_cuda", lambda _: in_torch(torch.float32))
-    assert open_finder(DEFAULT_MODEL, "auto", 1).name == "torch"
+    monkeypatch.setattr(gpu_presence, "_has_nvidia_driver", lambda: True)
+    monkeypatch.setattr(opening, "open_on_gpu", lambda _, card, name: in_torch(card))
+    assert open_finder(Inference()).name == "torch"
 
 
-@needs_gpu
-def test_cuda_graphs_follow_new_pictures_and_shapes(reference):
-    gpu, rng = open_finder(DEFAULT_MODEL, "cuda", 1), np.random.default_rng(0)
-    for shape in [(64, 96), (256, 320), (64, 96)]:
-        picture = rng.integers(100, 140, (1, 1, *shape), np.uint8)
-        np.testing.assert_allclose(gpu.run(picture), reference.run(picture), atol=0.2)
+@pytest.mark.parametrize("name", ["cuda", "tensorrt"])
+def test_a_back_end_that_is_asked_for_and_missing_is_an_error(monkeypatch, name):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(InputError, match=f"the {name} back end cannot be used"):
+        open_finder(Inference(backend=name))
 
 
 @pytest.mark.parametrize("runtime", CPU_BACKENDS)
-def test_a_wrong_cut_off_or_newer_model_is_named(runtime, tmp_path):
-    path = tmp_path / "model.onnx"
+def test_a_wrong_cut_off_pickled_or_newer_model_is_named(runtime, tmp_path):
+    settings = Inference(model=(path := tmp_path / "model.onnx"), backend=runtime)
     shutil.copy(DEFAULT_MODEL.with_name("namer.onnx"), path)
-    with pytest.raises(InputError, match="not a finder model"):
-        open_cpu(path, "finder", runtime, 1)
+    with pytest.raises(InputError, match="not a detector"):
+        open_finder(settings)
     path.write_bytes(DEFAULT_MODEL.read_bytes()[:5000])
     with pytest.raises(InputError, match="not a whole ONNX model"):
-        open_cpu(path, "finder", runtime, 1)
+        open_finder(settings)
+    torch.save({"weights": torch.ones(1)}, tmp_path / "best.pt")
+    with pytest.raises(InputError, match="pickle"):
+        open_finder(Inference(model=tmp_path / "best.pt", backend=runtime))
     model = onnx.load(DEFAULT_MODEL)
     onnx.helper.set_model_props(model, {"architecture": "finder", "format": "2"})
     onnx.save(model, path)
     with pytest.raises(InputError, match="upgrade"):
-        open_cpu(path, "finder", runtime, 1)
+        open_finder(settings)

@@ -3,6 +3,8 @@
 import array
 import os
 import signal
+import subprocess
+import sys
 import time
 
 import cv2
@@ -14,7 +16,7 @@ from helpers import draw, sky
 from rclpy.qos import qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CompressedImage, Image
-from uav_perception.msg import Alert, SiteStatus, Tracks
+from uav_perception.msg import Alert, Detections, SiteStatus, Tracks
 
 from uav_perception.datatypes import SECOND
 from uav_perception.nodes.conversion import header
@@ -164,3 +166,32 @@ def test_a_detector_that_cannot_keep_up_takes_the_newest_frame(probe, tmp_path):
 def test_bad_arguments_start_nothing(command, arguments, message):
     status, _, line = command("launch", *arguments)
     assert (status, message in line) == (2, True)
+
+
+def test_rigs_that_share_a_gpu_run_in_one_process(probe, tmp_path, monkeypatch):
+    from uav_perception.nodes import plan
+
+    site = tmp_path / "site.yaml"
+    site.write_text("rigs: [{name: a, rgb: {topic: /a}}, {name: b, ir: {topic: /b}}]")
+    monkeypatch.setattr(plan, "wants_gpu", lambda _: True)
+    nodes = plan.plan_nodes(plan.LaunchOptions(site=str(site)))
+    assert [node.executable for node in nodes] == ["fusion", "detectors", "tracker", "tracker"]
+    command = [sys.executable, "-m", "uav_perception.nodes", "detectors", "--ros-args"]
+    (tmp_path / "log").touch()
+    process = subprocess.Popen([*command, "-r", "__ns:=/uav", "-p", f"site:={site}"])
+    probe.launches.append(process)
+    found = [probe.collect(Detections, f"/uav/{rig}/detections") for rig in "ab"]
+    cameras = [probe.node.create_publisher(CompressedImage, f"/{rig}", 5) for rig in "ab"]
+
+    def send():
+        for camera, x in zip(cameras, (100, 200), strict=True):
+            data = array.array("B", cv2.imencode(".png", draw(sky(), (x, 100)))[1].tobytes())
+            camera.publish(CompressedImage(header=header(time.time_ns()), format="png", data=data))
+
+    probe.node.create_timer(0.1, send)
+    probe.until(lambda: all(found))
+    for messages, x in zip(found, (100, 200), strict=True):
+        box = messages[0].detections[0].box
+        assert box[0] + box[2] / 2 == pytest.approx(x, abs=3)
+    process.terminate()
+    assert process.wait(30) == 0

@@ -8,7 +8,7 @@ import shapely
 
 from uav_perception.datatypes import FusedTrack
 from uav_perception.fusion.geometry import direction
-from uav_perception.sitefile.schema import Zone
+from uav_perception.sitefile.places import Zone
 
 EVERYWHERE = "everywhere"
 
@@ -31,7 +31,7 @@ class Airspace:
 def _holds(zone: Zone, outline: shapely.Polygon, track: FusedTrack) -> bool:
     east, north, up = track.position
     doubt = 2 * math.sqrt(track.covariance[2, 2])
-    at_height = zone.floor - doubt <= max(up, 0) <= zone.ceiling + doubt
+    at_height = zone.heights(None)[0] - doubt <= max(up, 0) <= zone.heights(None)[1] + doubt
     return bool(at_height and shapely.intersects_xy(outline, east, north))
 
 
@@ -42,7 +42,7 @@ def _may_hold(zone: Zone, outline: shapely.Polygon, track: FusedTrack) -> bool:
     near, far = 0.0, track.reach
     ray = direction(track.azimuth, float(np.nan_to_num(track.elevation)))
     if not math.isnan(track.elevation):
-        heights = np.array([zone.floor, zone.ceiling]) - track.origin[2]
+        heights = np.array([zone.heights(None)[0], zone.heights(None)[1]]) - track.origin[2]
         first, last = sorted(heights / (ray[2] or 1e-12))
         near, far = max(near, first), min(far, last)
     ends = track.origin[:2] + np.outer((near, far), ray[:2])

@@ -6,9 +6,8 @@ from argparse import Namespace
 from uav_perception.cli.progress import progress
 from uav_perception.cli.sources import overridden
 from uav_perception.datatypes import Band, Pair
-from uav_perception.errors import InputError
 from uav_perception.naming.stills import name_still
-from uav_perception.outputs.result_files import box_row, check_unused
+from uav_perception.outputs.result_files import box_row, check_unused, report_dropped
 from uav_perception.pipeline import build_detector, open_namer
 from uav_perception.recordings.footage import list_pictures
 from uav_perception.recordings.recording import site_of_cameras
@@ -35,6 +34,5 @@ def main(arguments: Namespace) -> int:
                 for found in seen.detections():
                     label = name_still(namer, found)
                     file.write(box_row(pair.number, -1, found.box, found.score, label))
-    if problems := detector.faults.summary():
-        raise InputError(f"{'; '.join(problems)}; results for the rest are in {arguments.out}")
+    report_dropped(detector.faults.summary(), arguments.out)
     return 0

@@ -1,4 +1,4 @@
-"""`uav-perception evaluate`."""
+"""`uav-perception evaluate --tracks`."""
 
 import json
 from argparse import Namespace

@@ -37,6 +37,28 @@ def _checked(
 
 _POSITIVE = _checked("positive number", float, 1e-3, 1e6)
 _SEED = _checked("whole number, 0 or more,", int, 0, math.inf)
+_COUNT = _checked("whole number, 1 to 4096,", int, 1, 4096)
+_SIDE = _checked("number of pixels, 64 to 2048,", int, 64, 2048)
+MODELS = ("default", "yolo11n", "dual-path", "pwm", "adbc", "adbc-m")
+_MEANINGS = ("drone", "bird", "airplane", "helicopter", "ignore")
+
+
+def _meanings(text: str) -> dict[str, str]:
+    pairs = (entry.rpartition("=") for entry in text.split(","))
+    meanings = {name.strip(): meaning.strip().lower() for name, _, meaning in pairs}
+    if "" in meanings or not set(meanings.values()) <= set(_MEANINGS):
+        raise argparse.ArgumentTypeError(f"write NAME=MEANING, with one of {', '.join(_MEANINGS)}")
+    return meanings
+
+
+def _add_classes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--classes",
+        type=_meanings,
+        default={},
+        metavar="NAME=MEANING,...",
+        help="what other class names mean, as in kite=bird,car=ignore",
+    )
 
 
 def _add_sources(parser: argparse.ArgumentParser) -> None:
@@ -52,10 +74,11 @@ def _add_sources(parser: argparse.ArgumentParser) -> None:
 
 def _add_model(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--model", type=Path, metavar="M", help="a model.onnx from `train`")
+    add("--model", type=Path, metavar="M", help="a model.onnx from `train` or Ultralytics")
+    _add_classes(parser)
     add(
         "--backend",
-        choices=["auto", "cuda", "openvino", "onnxruntime"],
+        choices=["auto", "cuda", "tensorrt", "openvino", "onnxruntime"],
         help="default: the fastest",
     )
 
@@ -112,17 +135,42 @@ def build_parser() -> argparse.ArgumentParser:
     add("--fps", type=_POSITIVE, metavar="N", help="frame rate; default: seqinfo.ini's")
     add("--out", type=Path, metavar="DIR", required=True, help="gets <name>.txt for each")
 
-    add = command("evaluate", "score tracks by HOTA, MOTA and IDF1").add_argument
-    add("sequences", type=Path, nargs="+", metavar="SEQUENCE_DIR", help="has gt/gt.txt")
-    add("--tracks", type=Path, metavar="DIR", required=True, help="has <name>.txt for each")
+    evaluate = command("evaluate", "score a model by COCO mAP, or tracks by HOTA, MOTA and IDF1")
+    add = evaluate.add_argument
+    add("--data", type=Path, nargs="+", metavar="PATH", help="labelled data, as for `train`")
+    _add_model(evaluate)
+    add("--split", choices=["val", "test", "train", "all"], help="default: val, or all if none")
+    add("--camera", choices=["rgb", "ir"], help="use this camera alone")
+    add("--pairs", action="store_true", help="score only the RGB and thermal pairs")
+    add("--every", type=_COUNT, default=1, metavar="N", help="every Nth frame of a video")
+    add("--out", type=Path, metavar="DIR", help="gets scores.json and the plots")
+    add("sequences", type=Path, nargs="*", metavar="SEQUENCE_DIR", help="for tracks: has gt/gt.txt")
+    add("--tracks", type=Path, metavar="DIR", help="has <name>.txt for each sequence")
     add("--json", action="store_true", help="print one JSON line")
 
-    add = command("train", "train the default finder and namer").add_argument
-    add("--model", choices=["default"], default="default", help="architecture")
-    add("--data", type=Path, metavar="PATH", required=True, help="the Halmstad data set's folder")
+    train = command("train", "train a detector on your own labelled pictures or videos")
+    add = train.add_argument
+    add("--model", choices=MODELS, default="default", help="architecture")
+    add(
+        "--data",
+        type=Path,
+        nargs="+",
+        metavar="PATH",
+        required=True,
+        help="YOLO, COCO, Anti-UAV, MOT or Halmstad data",
+    )
+    _add_classes(train)
     add("--minutes", type=_POSITIVE, default=48, metavar="N", help="time budget (default 48)")
+    add("--start", metavar="FILE", help="model or checkpoint to start from, or `scratch`")
+    add("--resume", action="store_true", help="go on from DIR's checkpoint")
+    add("--batch", type=_COUNT, metavar="N", help="default: 16, or 64 for each GPU")
+    add("--size", type=_SIDE, metavar="PX", help="side of the training crops; default: by targets")
     add("--seed", type=_SEED, default=0, metavar="N", help="default 0")
-    add("--out", type=Path, metavar="DIR", required=True, help="folder for the ONNX files")
+    add("--out", type=Path, metavar="DIR", required=True, help="gets model.onnx and the curves")
+
+    add = command("export", "write a checkpoint of `train` as ONNX").add_argument
+    add("checkpoint", type=Path, metavar="CHECKPOINT", help="a .safetensors file, or its folder")
+    add("--out", type=Path, metavar="FILE", required=True, help="an .onnx file, or its folder")
     return parser
 
 

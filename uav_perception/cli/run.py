@@ -11,7 +11,7 @@ from uav_perception.cli.sources import open_recording
 from uav_perception.datatypes import SECOND, Alert, Input
 from uav_perception.errors import InputError
 from uav_perception.evaluation.expectations import differences, load_expected
-from uav_perception.outputs.result_files import check_unused, describe_alert
+from uav_perception.outputs.result_files import check_unused, describe_alert, report_dropped
 from uav_perception.outputs.run_record import RunRecord
 from uav_perception.pipeline import Pipeline
 
@@ -45,9 +45,7 @@ def main(arguments: Namespace) -> int:
             if isinstance(result, Alert):
                 alerts.append(result)
                 tqdm.write(f"{result.stamp / SECOND:.2f} s  {describe_alert(result)}")
-    problems += pipeline.dropped()
-    if problems:
-        raise InputError(f"{'; '.join(problems)}; results for the rest are in {arguments.out}")
+    report_dropped(problems + pipeline.dropped(), arguments.out)
     wrong = [] if expected is None else differences(expected, alerts)
     for line in wrong:
         print(line, file=sys.stderr)

@@ -27,6 +27,7 @@ def open_recording(arguments: Namespace) -> Recording:
 def overridden(site: Site, arguments: Namespace) -> Site:
     """The site with what the command line says in place of its own settings."""
     content = site.model_dump()
+    content["inference"]["classes"] |= arguments.classes
     if arguments.backend:
         content["inference"]["backend"] = arguments.backend
     if getattr(arguments, "ir_to_rgb", None):

@@ -1,36 +1,31 @@
 """`uav-perception train`."""
 
 from argparse import Namespace
-from importlib.util import find_spec
+from pathlib import Path
 
-import numpy as np
-
-from uav_perception.errors import InputError
-from uav_perception.inference.selection import open_cpu
-from uav_perception.training.halmstad import list_clips
-
-_FINDER_SHARE = 0.85
+from uav_perception.cli.extras import require
+from uav_perception.resources import DEFAULT_MODEL
 
 
 def main(arguments: Namespace) -> int:
-    clips = list_clips(arguments.data, "train")
-    finder, namer = arguments.out / "model.onnx", arguments.out / "namer.onnx"
-    if finder.exists() or namer.exists():
-        raise InputError(f"{arguments.out} holds an earlier model: choose another folder")
-    if not (find_spec("torch") and find_spec("onnx")):
-        raise InputError("training needs torch and onnx: run `pip install torch onnx`")
+    require("train", "torch", "onnx", "safetensors", "scipy", "matplotlib", "pycocotools")
 
-    from uav_perception.training.finder_training import train_finder  # noqa: PLC0415
-    from uav_perception.training.namer_training import gather_runs, train_namer  # noqa: PLC0415
-    from uav_perception.training.quantisation import quantise_finder  # noqa: PLC0415
+    from uav_perception.datasets.catalogue import open_dataset  # noqa: PLC0415
+    from uav_perception.training.team import assembled  # noqa: PLC0415
+    from uav_perception.training.trainer import Recipe, Trainer  # noqa: PLC0415
 
-    arguments.out.mkdir(parents=True, exist_ok=True)
-    train_finder(clips, minutes=arguments.minutes * _FINDER_SHARE, seed=arguments.seed, path=finder)
-    quantise_finder(finder, (next(clip.frames()).grey for clip in clips[:: len(clips) // 50 + 1]))
-    runs = gather_runs(
-        clips, open_cpu(finder, "finder", "auto", None), np.random.default_rng(arguments.seed)
+    default = arguments.model == "default"
+    start = arguments.start or (DEFAULT_MODEL if default else "scratch")
+    recipe = Recipe(
+        "finder" if default else arguments.model,
+        arguments.out,
+        arguments.minutes,
+        seed=arguments.seed,
+        start=None if start == "scratch" else Path(start),
+        resume=arguments.resume,
+        batch=arguments.batch,
+        side=arguments.size,
     )
-    train_namer(
-        runs, minutes=arguments.minutes * (1 - _FINDER_SHARE), seed=arguments.seed, path=namer
-    )
+    with assembled() as team:
+        Trainer(recipe, team).train(open_dataset(arguments.data, arguments.classes))
     return 0

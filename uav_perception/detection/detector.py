@@ -1,58 +1,34 @@
 """The detector stage: a pair of pictures in, one list of targets out."""
 
-from dataclasses import dataclass, replace
+import logging
+from dataclasses import replace
 
 import numpy as np
 
 from uav_perception.datatypes import (
+    BANDS,
     NO_POSE,
     Band,
     Detection,
     Detections,
     Floats,
     Pair,
-    Pixels,
     View,
 )
-from uav_perception.detection.heatmap import find_boxes
+from uav_perception.detection.finder import Finder
+from uav_perception.detection.search import Found, search
 from uav_perception.errors import BrokenMessageError
 from uav_perception.estimation.assignment import assign
 from uav_perception.faults import Faults
-from uav_perception.imaging.boxes import centres, holds, mapped
+from uav_perception.imaging.boxes import centres, mapped
 from uav_perception.imaging.camera_motion import UNKNOWN_MOTION, CameraMotion
-from uav_perception.imaging.crops import cut_crop
 from uav_perception.imaging.decoding import decode
 from uav_perception.imaging.optics import motion_between
 from uav_perception.imaging.registration import Registration
-from uav_perception.inference.backend import Backend
-from uav_perception.sitefile.schema import Rig
+from uav_perception.sitefile.sensors import Rig
 
-_SURE = 0.45
-_WORTH_A_CROP = 0.1
-_MOST_CROPS = 64
+_log = logging.getLogger(__name__)
 _SAME_TARGET = 0.8  # distance between the cameras' centres, in box sizes
-
-
-@dataclass(frozen=True)
-class Found:
-    """What one camera shows, best first, in its own pixels."""
-
-    band: Band
-    grey: Pixels
-    boxes: Floats
-    scores: Floats
-
-    @property
-    def sure(self) -> Floats:
-        return self.boxes[self.scores >= _SURE]
-
-    def detections(self) -> list[Detection]:
-        return [
-            Detection(box, score, (cut_crop(self.grey, box, self.band),))
-            if score >= _WORTH_A_CROP and place < _MOST_CROPS
-            else Detection(box, score)
-            for place, (box, score) in enumerate(zip(self.boxes, self.scores.tolist(), strict=True))
-        ]
 
 
 class Detector:
@@ -61,7 +37,7 @@ class Detector:
     Boxes are in the RGB picture's pixels once there has been one, even while that camera is out.
     """
 
-    def __init__(self, rig: Rig, finder: Backend) -> None:
+    def __init__(self, rig: Rig, finder: Finder) -> None:
         self.finder = finder
         self.faults = Faults()
         self.registration = Registration(rig.ir_to_rgb)
@@ -69,6 +45,8 @@ class Detector:
         self.sizes: dict[Band, Floats] = {}
         self._rig = rig
         self._pose = NO_POSE
+        if finder.card.inputs == "bgr+thermal" and len(rig.cameras) == 2 and not rig.ir_to_rgb:
+            _log.warning("%s has no `ir_to_rgb`, so the net sees each camera alone", rig.name)
 
     def step(self, pair: Pair) -> Detections | None:
         """None if no picture could be read, so a broken camera never reports an empty sky."""
@@ -76,43 +54,38 @@ class Detector:
 
     def search(self, pair: Pair) -> dict[Band, Found]:
         """The first half of a step. It needs no earlier frame, so it may run ahead in a thread."""
-        found = {}
+        pictures = {}
         for band, picture in pair.pictures.items():
             try:
-                found[band] = self._search(band, decode(picture, colour=False))
+                pictures[band] = decode(picture, colour=self.finder.card.inputs != "grey")
             except BrokenMessageError as error:
                 self.faults.note(f"{self._rig.name}/{band}", error)
-        return found
+        return search(self.finder, self._rig, pictures)
 
     def combine(self, pair: Pair, found: dict[Band, Found]) -> Detections | None:
         """The second half of a step."""
-        self.sizes |= {band: np.array(own.grey.shape[::-1], float) for band, own in found.items()}
-        rgb, ir = found.get("rgb"), found.get("ir")
-        lead = rgb or ir
-        if lead is None:
+        if not found:
             return None
-        detections = lead.detections()
-        if rgb and ir:
-            self.registration.learn(
-                *(centres(own.sure) / self.sizes[own.band] for own in (ir, rgb))
-            )
-            warm = _moved(ir.detections(), self._ir_to_rgb())
-            detections = _merge(detections, warm) if self.registration.known else detections + warm
-        elif ir and "rgb" in self.sizes:
-            detections = _moved(detections, self._ir_to_rgb())
+        detections = self.merged(found)
         camera: Band = "rgb" if "rgb" in self.sizes else "ir"
         width, height = map(int, self.sizes[camera])
-        bands = tuple(seen.band for seen in (rgb, ir) if seen)
+        bands = tuple(band for band in BANDS if band in found)
         view = View(self._rig.name, camera, pair.number, width, height, bands, pair.pose)
         motion = self._camera_motion(found, camera, pair.pose)
         return Detections(pair.stamp, view, motion, tuple(detections))
 
-    def _search(self, band: Band, grey: Pixels) -> Found:
-        boxes, scores = find_boxes(self.finder, grey)
-        if masks := self._rig.cameras[band].masks:
-            clear = ~holds(np.array(masks), centres(boxes)).any(axis=0)
-            boxes, scores = boxes[clear], scores[clear]
-        return Found(band, grey, boxes, scores)
+    def merged(self, found: dict[Band, Found]) -> list[Detection]:
+        """One list from what one camera or both show."""
+        self.sizes |= {band: np.array(own.grey.shape[::-1], float) for band, own in found.items()}
+        if "ir" not in found or "rgb" not in self.sizes:
+            return next(iter(found.values())).detections()
+        rgb, ir = found.get("rgb"), found["ir"]
+        if rgb:
+            self.registration.learn(
+                *(centres(own.sure) / self.sizes[own.band] for own in (ir, rgb))
+            )
+        seen, warm = rgb.detections() if rgb else [], _moved(ir.detections(), self._ir_to_rgb())
+        return _merge(seen, warm, joint=ir.joint) if self.registration.known else seen + warm
 
     def _camera_motion(self, found: dict[Band, Found], camera: Band, pose: Floats) -> Floats:
         """From the first picture that has texture or, on blank sky, from the mount."""
@@ -135,16 +108,16 @@ class Detector:
 
 def _moved(detections: list[Detection], affine: Floats) -> list[Detection]:
     return [
-        Detection(
-            mapped(found.box, affine),
-            found.score,
-            tuple(replace(crop, box=mapped(crop.box, affine)) for crop in found.crops),
+        replace(
+            found,
+            box=mapped(found.box, affine),
+            crops=tuple(replace(crop, box=mapped(crop.box, affine)) for crop in found.crops),
         )
         for found in detections
     ]
 
 
-def _merge(rgb: list[Detection], ir: list[Detection]) -> list[Detection]:
+def _merge(rgb: list[Detection], ir: list[Detection], *, joint: bool) -> list[Detection]:
     """One detection per target. It keeps the finer RGB box unless thermal is far surer."""
     if not rgb or not ir:
         return rgb or ir
@@ -157,6 +130,9 @@ def _merge(rgb: list[Detection], ir: list[Detection]) -> list[Detection]:
     for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
         seen, warm = rgb[row], ir[column]
         box = seen.box if 2 * seen.score >= warm.score else warm.box
-        score = 1 - (1 - seen.score) * (1 - warm.score)
-        merged[row] = Detection(box, score, seen.crops + warm.crops)
+        score = seen.score if joint else 1 - (1 - seen.score) * (1 - warm.score)
+        classes = (
+            seen.class_scores if joint else 1 - (1 - seen.class_scores) * (1 - warm.class_scores)
+        )
+        merged[row] = Detection(box, score, seen.crops + warm.crops, classes)
     return merged + [found for index, found in enumerate(ir) if index not in columns]

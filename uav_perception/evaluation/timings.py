@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from uav_perception.datatypes import Input, Tracks
+from uav_perception.detection.cpu_finder import CpuFinder
+from uav_perception.detection.finder import Finder
 from uav_perception.pipeline import Pipeline
 
 _WARM_UP_FRAMES = 5
@@ -39,6 +41,11 @@ class _Stopwatch:
         self._mark = now
 
 
+def _net_of(finder: Finder) -> tuple[object, str]:
+    """On a GPU, fitting the picture and picking peaks cannot be timed apart from the net."""
+    return (finder.backend, "run") if isinstance(finder, CpuFinder) else (finder, "find")
+
+
 def time_stages(
     pipeline: Pipeline, inputs: Iterable[tuple[int, Input]]
 ) -> dict[str, dict[str, float]]:
@@ -54,14 +61,14 @@ def time_stages(
     for rig, detector in pipeline.detectors.items():
         methods += [
             ("pairing", pipeline.pairers[rig], "add"),
-            ("finder net", detector.finder, "run"),
+            ("finder net", *_net_of(detector.finder)),
             *(("camera motion", follower, "step") for follower in detector.motions.values()),
             ("decoding and peaks", detector, "search"),
             ("crops and merging", detector, "combine"),
             ("tracking", pipeline.trackers[rig].tracker, "step"),
             ("naming", pipeline.trackers[rig].namer, "step"),
         ]
-    for stage, owner, method in methods:
+    for stage, owner, method in {(id(own[1]), own[2]): own for own in methods}.values():
         setattr(owner, method, watch.timed(stage, getattr(owner, method)))
     source = iter(inputs)
     reading: Iterator[tuple[int, Input]] = iter(

@@ -54,6 +54,10 @@ def to_grey(pixels: Pixels) -> Pixels:
     return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
 
 
+def to_colour(pixels: Pixels) -> Pixels:
+    return pixels if pixels.ndim == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR)
+
+
 def _decompress(data: Pixels, what: str, *, colour: bool) -> Pixels:
     try:
         pixels = cv2.imdecode(data, cv2.IMREAD_ANYCOLOR * colour | cv2.IMREAD_ANYDEPTH)

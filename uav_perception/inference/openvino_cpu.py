@@ -1,7 +1,6 @@
 """OpenVINO on the CPU, in bfloat16 where the processor has it."""
 
 import sys
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +14,29 @@ sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
 
 import openvino
 
+_METADATA = ("architecture", "format", "inputs", "precision", "names", "imgsz", "task")
+_MOST_SHAPES = 8
+# It must never be freed. Its CPU plugin gives the thread that loads it a signal stack, and
+# unloading it from another thread leaves that dangling: the next Ctrl-C is then a crash.
+_CORE = openvino.Core()
+
 
 class OpenVinoBackend:
-    """Compiles the model for each input shape, which runs faster than leaving it open."""
+    """Compiles the model for each of the first few input shapes, which runs faster."""
 
     def __init__(self, path: Path, threads: int) -> None:
-        self._core = openvino.Core()
         try:
-            self._model = self._core.read_model(path.read_bytes())
+            self._model = _CORE.read_model(path.read_bytes())
         except RuntimeError:
             raise unreadable(path) from None
         self.metadata = {
             key: self._model.get_rt_info(["framework", key]).astype(str)
-            for key in ("architecture", "format", "precision")
+            for key in _METADATA
             if self._model.has_rt_info(["framework", key])
         }
-        native = "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        sizes = self._model.input(0).get_partial_shape()
+        self.input_shape = tuple(size.get_length() if size.is_static else 0 for size in sizes)
+        native = "BF16" in _CORE.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         precision = "bf16" if native else "f32"
         self.name = f"openvino ({self.metadata.get('precision', precision)})"
         self._settings = {
@@ -39,16 +45,23 @@ class OpenVinoBackend:
             "INFERENCE_NUM_THREADS": threads,
             "ENABLE_CPU_PINNING": False,
         }
-        self._request = lru_cache(maxsize=4)(self._compile)
+        self._requests: dict[tuple[int, ...] | None, Any] = {}
 
     def run(self, batch: Pixels) -> Floats:
-        request, given, result = self._request(batch.shape)
-        np.copyto(given, batch)
+        known = batch.shape in self._requests or len(self._requests) < _MOST_SHAPES
+        shape = batch.shape if known else None
+        if shape not in self._requests:
+            self._requests[shape] = self._compile(shape)
+        request = self._requests[shape]
+        given = request.get_input_tensor()
+        if shape is None:
+            given.shape = batch.shape
+        np.copyto(given.data, batch)
         request.infer()
-        return np.asarray(result)
+        return np.asarray(request.get_output_tensor(0).data)
 
-    def _compile(self, shape: tuple[int, ...]) -> tuple[Any, Pixels, Floats]:
+    def _compile(self, shape: tuple[int, ...] | None) -> Any:
         model = self._model.clone()
-        model.reshape(list(shape))
-        request = self._core.compile_model(model, "CPU", self._settings).create_infer_request()
-        return request, request.get_input_tensor().data, request.get_output_tensor().data
+        if shape:
+            model.reshape(list(shape))
+        return _CORE.compile_model(model, "CPU", self._settings).create_infer_request()

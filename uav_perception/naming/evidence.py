@@ -22,12 +22,12 @@ class Evidence:
 
     def __init__(self, seconds: float) -> None:
         self.probabilities = NO_EVIDENCE
-        self._last, self._radius = seconds, 0.0
+        self.last, self._radius = seconds, 0.0
         self._logits, self._weight, self._looks = np.zeros(len(LABELS)), 1e-9, 0.0
 
     def add(self, seconds: float, look: Opinion, *, maturity: float) -> None:
         """`maturity`, to 1, is the share of a full trace that the look rests on."""
-        gap, self._last = max(seconds - self._last, 0), seconds
+        gap, self.last = max(seconds - self.last, 0), seconds
         # After a gap it may be another target, which must not hide behind the old name.
         kept = math.exp(-gap / _MEMORY) * (_KEPT_AFTER_A_GAP if gap > _LONG_GAP else 1)
         real = 1 - float(look.by_shape[CLUTTER])

@@ -11,6 +11,7 @@ from uav_perception.datatypes import (
     SECOND,
     Band,
     Crop,
+    Detection,
     Detections,
     Floats,
     Track,
@@ -20,7 +21,7 @@ from uav_perception.datatypes import (
 from uav_perception.inference.backend import Backend
 from uav_perception.naming.clutter import ClutterTest
 from uav_perception.naming.evidence import Evidence
-from uav_perception.naming.opinion import opinion
+from uav_perception.naming.opinion import opinion, with_detector
 from uav_perception.naming.silhouette import WINDOW, silhouette
 from uav_perception.naming.trace import RECENT_ROWS, TRACE_ROWS, Trace, recent
 
@@ -64,11 +65,16 @@ class Namer:
             for watch in case.watches.values():
                 watch.trace.carry(motion)
             if track.detection >= 0:
-                for crop in detections.detections[track.detection].crops:
-                    self._look(case, crop, seconds, track.score)
+                self._follow(case, detections.detections[track.detection], seconds, track.score)
         return replace(tracks, tracks=tuple(map(_named, tracks.tracks, self._cases.values())))
 
-    def _look(self, case: _Case, crop: Crop, seconds: float, score: float) -> None:
+    def _follow(self, case: _Case, found: Detection, seconds: float, score: float) -> None:
+        for crop in found.crops:
+            self._look(case, crop, found.class_scores, seconds, score)
+        if seconds - case.evidence.last > 2 * _LOOK_GAP and found.class_scores.any():
+            case.evidence.add(seconds, with_detector(None, found.class_scores), maturity=0)
+
+    def _look(self, case: _Case, crop: Crop, classes: Floats, seconds: float, score: float) -> None:
         watch = case.watches[crop.band]
         gap = _CLUTTER_GAP if case.test.is_clutter else _FRAME_GAP
         if seconds - watch.added < gap or (outline := silhouette(crop)) is None:
@@ -82,7 +88,7 @@ class Namer:
             return
         watch.looked, table = seconds, watch.trace.table()
         look = opinion(self._net, np.array(watch.silhouettes), table, crop.band)
-        rows = recent(table)
+        look, rows = with_detector(look, classes) if classes.any() else look, recent(table)
         case.evidence.add(seconds, look, maturity=len(rows) / RECENT_ROWS)
         case.test.add(seconds, look, outline, crop, score=score, travel=watch.trace.travel(rows))
 

@@ -1,6 +1,6 @@
 """One look at a target by the naming nets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,8 @@ _RADII = (1.0, 2.0, 4.0)
 _SHAPE_WEIGHTS = (0.5, 1.3, 1.8)
 _BEHAVIOUR_WEIGHTS = (0.65, 0.75, 0.6)
 _BIAS = np.array([-0.5, 0, 0, 0])
+_LEAST_SCORE = 0.01
+_LEAST_DOUBT = 0.06
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,14 @@ def opinion(net: Backend, silhouettes: Floats, trace: Floats, band: Band) -> Opi
     """From the newest silhouettes and trace rows of one camera."""
     logits = net.run(namer_input(silhouettes, trace, band)[None])[0].astype(float)
     return weigh(logits, float(np.exp(recent(trace)[:, LOG_RADIUS].mean())))
+
+
+def with_detector(look: Opinion | None, class_scores: Floats) -> Opinion:
+    """A detector that names things leads. The namer's doubt can lower its word, not overturn it."""
+    logits = np.log(class_scores + _LEAST_SCORE)
+    if look is None:
+        return Opinion(logits, np.append(softmax(logits), 0), _RADII[-1])
+    return replace(look, logits=logits + np.log(softmax(look.logits) + _LEAST_DOUBT))
 
 
 def weigh(logits: Floats, radius: float) -> Opinion:

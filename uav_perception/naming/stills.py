@@ -9,6 +9,8 @@ from uav_perception.naming.trace import Trace
 
 def name_still(net: Backend, detection: Detection) -> str:
     """The likeliest class. One look is too unsure to say anything about the detection's score."""
+    if detection.class_scores.any():
+        return LABELS[int(detection.class_scores.argmax())]
     for crop in detection.crops:
         if outline := silhouette(crop):
             trace = Trace(1)

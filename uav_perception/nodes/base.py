@@ -20,7 +20,7 @@ from uav_perception.nodes.conversion import from_message, header, message_type, 
 from uav_perception.nodes.diagnostics import Meter
 from uav_perception.nodes.plan import LaunchOptions
 from uav_perception.recordings.messages import stamp_of
-from uav_perception.sitefile.schema import Rig
+from uav_perception.sitefile.sensors import Rig
 
 RECEIPTS = "/uav/replay/receipts"
 FUSED_TRACKS, ALERTS, STATUS = "/uav/tracks", "/uav/alerts", "/uav/status"
@@ -47,8 +47,8 @@ class Health:
 class SiteNode(Node):  # type: ignore[misc]
     """In a replay the player sets the time, and each message is answered with a receipt."""
 
-    def __init__(self, name: str, stop: threading.Event) -> None:
-        super().__init__(name)
+    def __init__(self, name: str, stop: threading.Event, **settings: Any) -> None:
+        super().__init__(name, **settings)
         logging.basicConfig(level=logging.INFO, handlers=[_RosLog(self)], force=True)
         self.stop = stop
         defaults = LaunchOptions().model_dump()

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from uav_perception.datatypes import Detections, Pair
+from uav_perception.detection.finder import Finder
 from uav_perception.imaging.pairing import Pairer
 from uav_perception.nodes.base import Health, SiteNode, rig_topic
 from uav_perception.nodes.feed_input import FeedInput
@@ -16,11 +17,13 @@ from uav_perception.recordings.messages import feeds_of
 class DetectorNode(SiteNode):
     """Live, a worker thread takes the newest pair; those it never reached count as dropped."""
 
-    def __init__(self, name: str, stop: threading.Event) -> None:
-        super().__init__(name, stop)
+    def __init__(
+        self, name: str, stop: threading.Event, finder: Finder | None = None, **settings: Any
+    ) -> None:
+        super().__init__(name, stop, **settings)
         rig = self.own_rig()
         self._pairer = Pairer(rig.cameras)
-        self._detector = build_detector(self.site, rig)
+        self._detector = build_detector(self.site, rig, finder)
         self._send = self.sender(Detections, rig_topic(rig, "detections"))
         self._newest: tuple[Pair, float] | None = None
         self._waiting = threading.Condition()

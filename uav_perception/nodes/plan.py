@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from uav_perception.errors import InputError
+from uav_perception.inference.gpu_presence import wants_gpu
 from uav_perception.outputs.result_files import check_unused
 from uav_perception.resources import DDS_PROFILE, EXAMPLE_SITE
 from uav_perception.sitefile.loading import load_site
@@ -91,9 +92,14 @@ def list_nodes(options: LaunchOptions, site: Site) -> list[NodePlan]:
     memory = {name: os.environ.get(name, value) for name, value in _KEEP_PICTURE_MEMORY.items()}
     sender = {_PROFILE_VARIABLE: os.environ.get(_PROFILE_VARIABLE, str(DDS_PROFILE))}
     nodes = [NodePlan("fusion", "/uav", shared, live)]
+    # A replay feeds one message at a time, so it has nothing to batch.
+    batched = len(site.rigs) > 1 and not options.bag and wants_gpu(site.inference.backend)
+    if batched:
+        nodes.append(NodePlan("detectors", "/uav", shared, live, memory))
     for rig in site.rigs:
         namespace, own = f"/uav/{rig.name}", shared | {"rig": rig.name}
-        nodes.append(NodePlan("detector", namespace, own, live, memory))
+        if not batched:
+            nodes.append(NodePlan("detector", namespace, own, live, memory))
         nodes.append(NodePlan("tracker", namespace, own, live))
     if options.out:
         nodes.append(NodePlan("recorder", "/uav", shared, respawn=False, environment=memory))

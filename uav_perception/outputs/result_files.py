@@ -38,6 +38,11 @@ def check_unused(folder: Path) -> None:
             )
 
 
+def report_dropped(problems: list[str], folder: Path) -> None:
+    if problems:
+        raise InputError(f"{'; '.join(problems)}; results for the rest are in {folder}")
+
+
 def file_for_rig(folder: Path, name: str, site: Site, rig: str) -> Path:
     """The first rig has the plain name; the others add their own, as in `tracks-south.txt`."""
     path = folder / name
@@ -98,6 +103,8 @@ class ResultFiles(ExitStack):
         classes = {track.detection: track.class_probabilities for track in tracks.tracks}
         for index, found in enumerate(detections.detections):
             probabilities = classes.get(index, NO_EVIDENCE)
+            if found.class_scores.any() and likeliest(probabilities) == UNKNOWN:
+                probabilities = found.class_scores / found.class_scores.sum()
             score, label = found.score * probabilities.max(), LABELS[probabilities.argmax()]
             self._detections[rig].write(box_row(frame, -1, found.box, score, label))
         for track in tracks.tracks:

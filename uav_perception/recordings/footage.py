@@ -38,6 +38,7 @@ class Video:
         self._own_stamps = fps is None
         self.fps = fps or float(self._stream.average_rate or DEFAULT_FPS)
         self.count = self._stream.frames
+        self.size = self._stream.width, self._stream.height
         self._converter = VideoReformatter()
 
     def __iter__(self) -> Iterator[tuple[int, VideoPicture]]:
@@ -61,6 +62,9 @@ class Video:
                 f"{self._name} breaks off after frame {count}: copy or record it again"
             )
 
+    def close(self) -> None:
+        self._container.close()
+
     def _picture(self, frame: av.VideoFrame) -> VideoPicture:
         deep = frame.format.components[0].bits > 8 and len(frame.format.components) == 1
         grey = self._converter.reformat(frame, format="gray16le" if deep else "gray").to_ndarray()
@@ -71,7 +75,7 @@ class FrameFolder:
     """The pictures in a folder, in natural order: `2` comes before `10`."""
 
     def __init__(self, folder: Path, *, fps: float | None = None) -> None:
-        self._files = sorted(list_pictures(folder), key=_natural_order)
+        self._files = sorted(list_pictures(folder), key=natural_order)
         self.fps = fps or DEFAULT_FPS
         self.count = len(self._files)
 
@@ -80,18 +84,18 @@ class FrameFolder:
             yield round(index / self.fps * SECOND), path
 
 
+def is_picture(path: Path) -> bool:
+    return path.suffix.lower() in _PICTURE_SUFFIXES and not path.name.startswith(".")
+
+
 def list_pictures(folder: Path) -> list[Path]:
-    files = [
-        path
-        for path in (folder.iterdir() if folder.is_dir() else ())
-        if path.suffix.lower() in _PICTURE_SUFFIXES and not path.name.startswith(".")
-    ]
+    files = list(filter(is_picture, folder.iterdir() if folder.is_dir() else ()))
     if not files:
         raise InputError(f"{folder} is not a folder of pictures: give the one that holds them")
     return files
 
 
-def _natural_order(path: Path) -> list[Any]:
+def natural_order(path: Path) -> list[Any]:
     pieces = re.split(r"([0-9]+)", path.name.lower())
     return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)]
 

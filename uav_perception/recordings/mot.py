@@ -54,8 +54,11 @@ def open_sequence(folder: Path) -> Sequence:
     return Sequence(folder, fps, length, (width, height) if width and height else None)
 
 
-def read_rows(path: Path, *, length: int | None = None) -> Floats:
-    """Rows of frame, id, left, top, width, height, score, in frame order; pixels count from 0."""
+def read_rows(path: Path, *, length: int | None = None, classes: bool = False) -> Floats:
+    """Rows of frame, id, left, top, width, height, score, in frame order; pixels count from 0.
+
+    With `classes` the class follows, and is -1 in a file that has none.
+    """
     if not path.is_file():
         raise InputError(f"{path} is missing: it should have rows of {_COLUMNS}")
     rows: list[list[float]] = []
@@ -66,11 +69,14 @@ def read_rows(path: Path, *, length: int | None = None) -> Floats:
         for cells in lines:
             if "".join(cells).strip() and (rows or cells[0].strip("# ").lower() != "frame"):
                 rows.append(_parse(cells, length or MAX_FRAMES))
+                if classes:
+                    rows[-1].append(float("".join(cells[7:8]).strip() or -1))
     except (ValueError, csv.Error) as error:
         raise InputError(
             f"{path}, line {lines.line_num}: {error!s:.80}: write UTF-8 rows of {_COLUMNS}"
         ) from None
-    table: Floats = np.reshape(rows, (-1, 7)) - (0, 0, 1, 1, 0, 0, 0)
+    table: Floats = np.reshape(rows, (-1, 7 + classes))
+    table[:, 2:4] -= 1
     return table[np.argsort(table[:, 0], kind="stable")]
 
 

@@ -13,7 +13,8 @@ from uav_perception.errors import InputError
 from uav_perception.simulation.cameras import SimulatedRig
 from uav_perception.simulation.reports import acoustic_report, radar_report
 from uav_perception.simulation.traffic import ROUND, Flight, flights_of_round
-from uav_perception.sitefile.schema import Microphone, Radar, Rig, Site
+from uav_perception.sitefile.schema import Site
+from uav_perception.sitefile.sensors import Microphone, Radar, Rig
 
 FRAME_RATE = 30
 BAG_EPOCH = 1_767_268_800 * SECOND

@@ -12,7 +12,7 @@ from uav_perception.imaging.optics import camera_axes, focal_length, pixels_of
 from uav_perception.simulation.backdrop import backdrop
 from uav_perception.simulation.sprites import paint, render
 from uav_perception.simulation.traffic import Flight
-from uav_perception.sitefile.schema import Rig
+from uav_perception.sitefile.sensors import Rig
 
 SIZES: dict[Band, tuple[int, int]] = {"rgb": (640, 512), "ir": (320, 256)}
 _NOISY_COPIES = 7

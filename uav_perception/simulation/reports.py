@@ -8,7 +8,7 @@ from numpy.random import Generator
 from uav_perception.datatypes import AcousticReport, RadarPlot, RadarReport
 from uav_perception.fusion.geometry import spherical, wrapped, yaw_of
 from uav_perception.simulation.traffic import Flight
-from uav_perception.sitefile.schema import Microphone, Radar
+from uav_perception.sitefile.sensors import Microphone, Radar
 
 _DETECTION_CHANCE = {"drone": 0.9, "bird": 0.8, "airplane": 0.98, "helicopter": 0.98}
 _CLUTTER_PER_SCAN = 1.5

@@ -6,13 +6,13 @@ from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from uav_perception.errors import InputError
-from uav_perception.sitefile.schema import Section, Site
+from uav_perception.sitefile.base import Section
+from uav_perception.sitefile.linked import with_linked_files
+from uav_perception.sitefile.schema import Site
+from uav_perception.sitefile.text import parse_yaml, read_small
 
-MAX_BYTES = 1_000_000
 _PATTERN_ADVICE = {
     "name": "use letters, digits and single underscores, starting with a letter",
     "topic": "write a ROS topic such as /tower/rgb/image_raw",
@@ -20,30 +20,20 @@ _PATTERN_ADVICE = {
 
 
 def load_site(path: Path) -> Site:
-    """A relative `inference.model` is taken from the site file's folder."""
-    if not path.is_file():
-        raise InputError(f"{path} is not a file: give a site file such as config/airport.yaml")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is over 1 MB: give a site file such as config/airport.yaml")
-    site = parse_site(path.read_bytes(), str(path))
+    """The paths in it are taken from its own folder."""
+    text = read_small(path, "a site file such as config/airport.yaml")
+    site = parse_site(text, str(path), path.parent)
     return with_model(
         site, site.inference.model and path.parent / site.inference.model.expanduser()
     )
 
 
-def parse_site(text: bytes | str, source: str) -> Site:
-    try:
-        content = YAML(typ="safe", pure=True).load(text)
-    except (YAMLError, RecursionError, ValueError, TypeError) as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f"{source}, line {mark.line + 1}" if mark else source
-        problem = str(getattr(error, "problem", None) or error).splitlines()[0][:120]
-        raise InputError(
-            f"{where}: {problem}: write YAML, indented with spaces and saved as UTF-8"
-        ) from None
+def parse_site(text: bytes | str, source: str, folder: Path | None = None) -> Site:
+    """Without a folder, as in a bag, it may name no other file."""
+    content = parse_yaml(text, source)
     if not isinstance(content, dict):
         raise InputError(f"{source} holds no site: start from a copy of config/airport.yaml")
-    return build_site(content, source)
+    return build_site(with_linked_files(content, folder) if folder else content, source)
 
 
 def build_site(content: dict[str, Any], source: str) -> Site:
@@ -74,14 +64,14 @@ def _explain(error: ErrorDetails) -> str:
     path = " ".join(path.removeprefix(".").split())
     key = str(error["loc"][-1]) if error["loc"] else ""
     if error["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(key, _keys(Section) - {key}, 1)
+        close = difflib.get_close_matches(key, _keys(Section) - {key} | {"file"}, 1)
         advice = f"did you mean `{close[0]}`?" if close else "see config/airport.yaml for its place"
         return f"unknown key `{path}`: {advice}"
     if error["type"] == "missing":
         return f"`{path}` is missing: add it, as in config/airport.yaml"
     advice = error["msg"].removeprefix("Value error, ")
     if error["type"] == "string_pattern_mismatch":
-        advice = _PATTERN_ADVICE[key]
+        advice = _PATTERN_ADVICE["name" if key in {"name", "rig"} else "topic"]
     elif error["type"] in {"tuple_type", "model_type"}:
         advice = "expected a list" if error["type"] == "tuple_type" else "expected keys and values"
         advice += ", as in config/airport.yaml"

@@ -10,36 +10,39 @@ import torch
 from torch import nn
 
 from uav_perception.datatypes import FEATURES
-from uav_perception.inference.model_file import FORMAT_VERSION
-from uav_perception.models.blocks import fold_norms
-from uav_perception.models.finder import FinderNet
+from uav_perception.inference.model_file import metadata_for
+from uav_perception.models.blocks.conv import fold_norms
 from uav_perception.models.namer import PICTURE_VALUES
+from uav_perception.training.checkpoint import replace_file
+
+_SHAPES: dict[str | None, tuple[str | int, ...]] = {
+    "grey": ("batch", 1, "height", "width"),
+    "bgr": ("batch", "height", "width", 3),
+    "bgr+thermal": ("batch", "height", "width", 4),
+    None: ("batch", PICTURE_VALUES + FEATURES),
+}
+_EXAMPLE = {"batch": 1, "height": 128, "width": 160}
 
 
-def export_model(net: nn.Module, path: Path) -> None:
-    """Replace `path` in one step. Weights keep their torch names, for the CUDA back end."""
-    if isinstance(net, FinderNet):
-        architecture, example = "finder", torch.zeros(1, 1, 64, 64, dtype=torch.uint8)
-        free_axes = {0: "batch", 2: "height", 3: "width"}
-    else:
-        architecture, example = "namer", torch.zeros(1, PICTURE_VALUES + FEATURES)
-        free_axes = {0: "batch"}
+def export_model(net: nn.Module, architecture: str, path: Path) -> None:
+    """Weights keep their torch names, so that `load_net` can rebuild the net."""
+    inputs = getattr(net, "inputs", None)
+    shape = _SHAPES[inputs]
+    sizes = [_EXAMPLE[size] if isinstance(size, str) else size for size in shape]
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the tracing exporter needs no further packages
         torch.onnx.export(
             fold_norms(copy.deepcopy(net).cpu().to(memory_format=torch.contiguous_format)),  # type: ignore[call-overload]
-            (example,),
+            (torch.zeros(sizes, dtype=torch.uint8 if inputs else torch.float32),),
             buffer,  # type: ignore[arg-type]
             input_names=["input"],
             output_names=["output"],
-            dynamic_axes={"input": free_axes},
+            dynamic_axes={"input": {axis: n for axis, n in enumerate(shape) if isinstance(n, str)}},
             opset_version=17,
             do_constant_folding=False,
             dynamo=False,
         )
     model = onnx.load_from_string(buffer.getvalue())
-    onnx.helper.set_model_props(model, {"architecture": architecture, "format": FORMAT_VERSION})
-    partial = path.with_suffix(".partial")
-    partial.write_bytes(model.SerializeToString())
-    partial.replace(path)
+    onnx.helper.set_model_props(model, metadata_for(architecture, inputs))
+    replace_file(path, model.SerializeToString())

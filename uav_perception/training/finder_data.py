@@ -7,21 +7,19 @@ as wide as its field of view; on smaller ones it learns to lean on their edges.
 import cv2
 import numpy as np
 from numpy.random import Generator
-from tqdm import tqdm
 
+from uav_perception.datasets.clip import LabelledFrame
 from uav_perception.datatypes import LABELS, Floats, Pixels
 from uav_perception.imaging.boxes import around, centres, holds
 from uav_perception.imaging.decoding import to_grey
 from uav_perception.simulation.backdrop import backdrop
 from uav_perception.simulation.sprites import Sprite, paint
 from uav_perception.training.blemishes import add_blemishes
-from uav_perception.training.halmstad import Clip, LabelledFrame
 from uav_perception.training.rendered import RenderedTarget, degrade, log_uniform
 from uav_perception.training.scenery import random_scene
 
 PATCH = 192
 _KEPT_MISTAKES = 3000
-_SCENES_PER_CLIP = 7
 _ALTERED_SIZE_TRUST = 0.15
 
 
@@ -42,24 +40,15 @@ def may_be_unlabelled(grey: Pixels, box: Floats) -> bool:
 class FinderPatches:
     """An endless source of patches, which learns where the net goes wrong."""
 
-    def __init__(self, clips: list[Clip], rng: Generator) -> None:
-        self._rng = rng
-        # Drone clips are half the set and show few scenes, so fewer of their frames are kept.
-        self.frames = [
-            frame
-            for clip in tqdm(clips, desc="reading clips", disable=None)
-            for frame in clip.frames(every=31 if "DRONE" in clip.name else 11)
-        ]
-        self._real = len(self.frames)
-        self._cutouts = [cut for frame in self.frames for cut in _cut_out(frame)]
-        nothing = np.zeros(0, int)
-        for scene in empty_scenes(_SCENES_PER_CLIP * len(clips), rng):
-            self.frames.append(LabelledFrame(scene, np.zeros((0, 4)), nothing, nothing))
+    def __init__(self, frames: list[LabelledFrame], scenes: int, rng: Generator) -> None:
+        self.frames = [*frames, *map(LabelledFrame, empty_scenes(scenes, rng))]
+        self._real = len(frames)
+        self._cutouts = [cut for frame in frames for cut in _cut_out(frame)]
         self._mistakes: list[tuple[int, Floats]] = []
 
-    def pick_frame(self, *, rendered: bool) -> int:
+    def pick_frame(self, rng: Generator, *, rendered: bool) -> int:
         first, end = (self._real, len(self.frames)) if rendered else (0, self._real)
-        return int(self._rng.integers(first, end))
+        return int(rng.integers(first, end))
 
     def note_mistakes(self, index: int, found: Floats) -> None:
         """Remember the boxes found in frame `index` that hold no target."""
@@ -70,11 +59,10 @@ class FinderPatches:
                 self._mistakes.append((index, centres(box)))
         del self._mistakes[:-_KEPT_MISTAKES]
 
-    def sample(self) -> tuple[Pixels, Floats]:
+    def sample(self, rng: Generator) -> tuple[Pixels, Floats]:
         """A patch and its boxes, each with a fifth column: how far its size can be trusted."""
-        rng = self._rng
         altered = rng.random() < 0.6
-        patch, boxes = self._cut(log_uniform(rng, 0.6, 2.2) if altered else 1.0)
+        patch, boxes = self._cut(rng, log_uniform(rng, 0.6, 2.2) if altered else 1.0)
         rows = np.column_stack([boxes, np.full(len(boxes), _ALTERED_SIZE_TRUST if altered else 1)])
         night = altered and rng.random() < 0.08
         if altered:
@@ -86,7 +74,7 @@ class FinderPatches:
                 gain, level = log_uniform(rng, 0.05, 0.4), rng.uniform(10, 50)
             patch = np.clip((patch - patch.mean()) * gain + level, 0, 255)
         for _ in range(rng.choice([0, 0, 1, 1, 2, 3])):
-            rows = np.vstack([rows, self._add_target(patch, rows, lights=night)])
+            rows = np.vstack([rows, self._add_target(rng, patch, rows, lights=night)])
         add_blemishes(patch, rng, rows)
         if altered and rng.random() < 0.35:
             patch = 255 - patch
@@ -94,36 +82,35 @@ class FinderPatches:
         quality = int(rng.integers(40, 96)) if rng.random() < 0.3 else None
         return degrade(patch, rng, noise=noise, quality=quality), rows
 
-    def _choose(self) -> tuple[LabelledFrame, Floats]:
-        rng, kind = self._rng, self._rng.random()
+    def _choose(self, rng: Generator) -> tuple[LabelledFrame, Floats]:
+        kind = rng.random()
         if kind < 0.25 and self._mistakes:
             index, centre = self._mistakes[rng.integers(len(self._mistakes))]
             return self.frames[index], centre
-        frame = self.frames[self.pick_frame(rendered=kind > 0.8)]
+        frame = self.frames[self.pick_frame(rng, rendered=kind > 0.8)]
         if kind < 0.58 and len(frame.boxes):
             return frame, centres(frame.boxes[rng.integers(len(frame.boxes))])
         return frame, frame.grey.shape[::-1] * rng.random(2) ** (1, 0.6)
 
-    def _cut(self, zoom: float) -> tuple[Floats, Floats]:
-        rng = self._rng
-        frame, focus = self._choose()
-        size = np.array(frame.grey.shape[::-1])
+    def _cut(self, rng: Generator, zoom: float) -> tuple[Floats, Floats]:
+        frame, focus = self._choose(rng)
+        grey = frame.grey
+        size = np.array(grey.shape[::-1])
         side = min(round(PATCH / zoom), int(size.min()))
         corner = np.clip(focus - side * rng.uniform(0.1, 0.9, 2), 0, size - side).astype(int)
-        square = frame.grey[corner[1] : corner[1] + side, corner[0] : corner[0] + side]
+        square = grey[corner[1] : corner[1] + side, corner[0] : corner[0] + side]
         patch = _resized(square, (PATCH, PATCH))
         boxes = (frame.boxes - (*corner, 0, 0)) * PATCH / side
         if rng.random() < 0.5:
             patch, boxes[:, 0] = patch[:, ::-1], PATCH - boxes[:, 0] - boxes[:, 2]
         return np.ascontiguousarray(patch, np.float32), boxes
 
-    def _add_target(self, patch: Floats, taken: Floats, *, lights: bool) -> Floats:
+    def _add_target(self, rng: Generator, patch: Floats, taken: Floats, *, lights: bool) -> Floats:
         """Draw a target if it would stand out from what is behind it; return its label rows."""
-        rng = self._rng
         centre: Floats = rng.uniform(3, PATCH - 3, 2)
         thermal = not lights and rng.random() < 0.5
         if self._cutouts and not lights and rng.random() < 0.3:
-            sprite = self._pasted(centre)
+            sprite = self._pasted(rng, centre)
             cover, size = sprite.cover, sprite.box[2:]
         else:
             span = log_uniform(
@@ -146,10 +133,10 @@ class FinderPatches:
         paint(patch, sprite, cover, level)
         return np.array([[*around(centre, size), _ALTERED_SIZE_TRUST]])
 
-    def _pasted(self, centre: Floats) -> Sprite:
-        cutout = self._cutouts[self._rng.integers(len(self._cutouts))]
-        size = np.multiply(cutout.shape[::-1], log_uniform(self._rng, 0.6, 2)).round()
-        cover = _resized(cutout, (int(size[0]), int(size[1])))[:, :: self._rng.choice([-1, 1])]
+    def _pasted(self, rng: Generator, centre: Floats) -> Sprite:
+        cutout = self._cutouts[rng.integers(len(self._cutouts))]
+        size = np.multiply(cutout.shape[::-1], log_uniform(rng, 0.6, 2)).round()
+        cover = _resized(cutout, (int(size[0]), int(size[1])))[:, :: rng.choice([-1, 1])]
         left, top = (centre - size / 2).astype(int).tolist()
         return Sprite(left, top, cover, cover, np.array([left, top, *size]))
 
@@ -161,9 +148,9 @@ def _resized(picture: Pixels, size: tuple[int, int]) -> Pixels:
 
 def _cut_out(frame: LabelledFrame) -> list[Floats]:
     """How much of each pixel a real target covers, for those seen against plain sky."""
-    cutouts = []
+    cutouts, grey = [], frame.grey
     for left, top, width, height in frame.boxes.round().astype(int).tolist():
-        box = frame.grey[max(top, 0) : top + height, max(left, 0) : left + width].astype(np.float32)
+        box = grey[max(top, 0) : top + height, max(left, 0) : left + width].astype(np.float32)
         if box.shape != (height, width) or min(box.shape) < 8:
             continue
         rim = np.concatenate([box[0], box[-1], box[:, 0], box[:, -1]])

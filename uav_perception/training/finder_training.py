@@ -1,21 +1,22 @@
 """Targets, loss and hard-negative mining for the finder."""
 
 import itertools
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
+from uav_perception.datasets.clip import LabelledFrame
 from uav_perception.datatypes import Floats
-from uav_perception.detection.heatmap import STRIDE, finder_input, read_boxes
-from uav_perception.models.finder import FinderNet
+from uav_perception.detection.framing import finder_input
+from uav_perception.detection.heatmap import STRIDE, pick_peaks, read_peaks
+from uav_perception.training.checkpoint import Progress
 from uav_perception.training.finder_data import PATCH, FinderPatches
-from uav_perception.training.fitting import fit, mixed_precision, training_device
-from uav_perception.training.halmstad import Clip
+from uav_perception.training.team import Team
 
-_BATCH = 16
 _CORE = 0.5
 _CROWDING = 1.0  # patches hold more targets than frames do, by about this in log odds
 _MINING_PERIOD = 100
@@ -43,7 +44,7 @@ def target_maps(boxes: Floats) -> Floats:
     return maps
 
 
-def finder_loss(maps: Tensor, targets: Tensor) -> Tensor:
+def finder_losses(maps: Tensor, targets: Tensor) -> dict[str, Tensor]:
     """A focal loss on the scores, lenient near a centre, and L1 on offset and size."""
     logits, heat, weights = maps[:, 0] + _CROWDING, targets[:, 0], targets[:, 5]
     score = logits.sigmoid()
@@ -51,37 +52,47 @@ def finder_loss(maps: Tensor, targets: Tensor) -> Tensor:
     elsewhere = (1 - heat / _CORE).clamp(min=0) ** 4 * score * functional.logsigmoid(-logits)
     error = (maps[:, 1:5] - targets[:, 1:5]).abs()
     geometry = 0.5 * error[:, :2] * targets[:, 5:6] + 1.5 * error[:, 2:] * targets[:, 6:7]
-    return (geometry.sum() - (on_centres + elsewhere).sum()) / len(maps)
+    return {
+        "box": geometry.sum() / len(maps),
+        "centre": -(on_centres + elsewhere).sum() / len(maps),
+    }
 
 
-def train_finder(clips: list[Clip], *, minutes: float, seed: int, path: Path) -> None:
-    rng, device = np.random.default_rng(seed), training_device()
-    torch.manual_seed(seed)
-    patches = FinderPatches(clips, rng)
-    net: nn.Module = FinderNet().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    steps = itertools.count(1)
+class FinderTask:
+    """Now and then it runs the net over whole frames, and keeps its mistakes to learn from."""
 
-    def infer(pictures: np.ndarray) -> Tensor:
-        with mixed_precision(device):
-            maps: Tensor = net(torch.from_numpy(pictures).to(device))
-        return maps.float()
+    rate = 4e-3
+
+    def __init__(
+        self, frames: list[LabelledFrame], team: Team, *, seed: int, batch: int, scenes: int
+    ) -> None:
+        self._team, self._seed, self._batch = team, seed, batch
+        self._patches = FinderPatches(frames, scenes, np.random.default_rng(seed))
+
+    def batches(self, net: nn.Module, progress: Progress) -> Iterator[Sequence[Tensor]]:
+        for step in itertools.count(progress.step):
+            if (step + 1) % _MINING_PERIOD == 0:
+                self._mine(net, np.random.default_rng((self._seed, step)))
+            samples = [
+                self._patches.sample(np.random.default_rng((self._seed, step, place)))
+                for place in self._team.share(self._batch)
+            ]
+            pictures = np.stack([picture for picture, _ in samples])[:, None]
+            targets = np.stack([target_maps(boxes) for _, boxes in samples])
+            yield torch.from_numpy(pictures), torch.from_numpy(targets)
+
+    def losses(self, output: Tensor, *targets: Tensor) -> dict[str, Tensor]:
+        return finder_losses(output.float(), *targets)
 
     @torch.no_grad()
-    def mine() -> None:
+    def _mine(self, net: nn.Module, rng: Generator) -> None:
         net.eval()
         for count in range(60):
-            index = patches.pick_frame(rendered=count % 3 == 0)
-            grey = patches.frames[index].grey
-            maps = infer(finder_input(grey))[0].cpu().contiguous().numpy()
-            boxes, scores = read_boxes(maps, grey.shape[1], grey.shape[0])
-            patches.note_mistakes(index, boxes[scores > 0.1][:4])
+            index = self._patches.pick_frame(rng, rendered=count % 3 == 0)
+            grey = self._patches.frames[index].grey
+            with self._team.mixed_precision():
+                maps = net(torch.from_numpy(finder_input(grey)).to(self._team.device))
+            peaks = pick_peaks(maps[0].float().cpu().contiguous().numpy())
+            boxes, scores, _ = read_peaks(peaks, (grey.shape[1], grey.shape[0]))
+            self._patches.note_mistakes(index, boxes[scores > 0.1][:4])
         net.train()
-
-    def loss_of_batch() -> Tensor:
-        if next(steps) % _MINING_PERIOD == 0:
-            mine()
-        pictures, boxes = zip(*(patches.sample() for _ in range(_BATCH)), strict=True)
-        targets = torch.from_numpy(np.stack([target_maps(own) for own in boxes])).to(device)
-        return finder_loss(infer(np.stack(pictures)[:, None]), targets)
-
-    fit(net, loss_of_batch, minutes, path)

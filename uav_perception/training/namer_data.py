@@ -1,5 +1,6 @@
 """Runs of silhouettes for training the namer: real, rendered, and the finder's own mistakes."""
 
+import itertools
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
@@ -7,22 +8,22 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from uav_perception.datasets.clip import Clip, LabelledFrame
 from uav_perception.datatypes import DRONE, LABELS, Band, Crop, Floats, Pixels
-from uav_perception.detection.heatmap import find_boxes
+from uav_perception.detection.finder import Finder, Shot
 from uav_perception.imaging.boxes import around, centres, holds
 from uav_perception.imaging.camera_motion import UNKNOWN_MOTION, CameraMotion
 from uav_perception.imaging.crops import CROP_SIZE, SMALLEST_SIDE, cut_crop
-from uav_perception.inference.backend import Backend
 from uav_perception.naming.opinion import CLUTTER
 from uav_perception.naming.silhouette import WINDOW, silhouette
 from uav_perception.naming.trace import RECENT_ROWS, TRACE_ROWS, Trace
 from uav_perception.training.blemishes import add_blemishes
 from uav_perception.training.finder_data import may_be_unlabelled
-from uav_perception.training.halmstad import Clip, LabelledFrame
 from uav_perception.training.rendered import RenderedTarget, degrade, log_uniform
 
 _RATE = 30
 _SHORT_RUN = 12
+_LONGEST_RUN = 450
 # Spans a second, and a second squared, at which each class flies and changes its velocity.
 _SPEEDS = ((0.05, 35), (3, 25), (2, 7), (0.2, 5))
 _ACCELERATIONS = ((0.1, 6), (0.2, 4), (0.002, 0.03), (0.01, 0.15))
@@ -57,28 +58,31 @@ class _Collector:
         return [Run(label, band, clip, zoom, np.stack(self._silhouettes), self.trace.table())]
 
 
-def real_runs(clip: Clip, finder: Backend, rng: Generator) -> list[Run]:
+def real_runs(clip: Clip, finder: Finder, rng: Generator) -> list[Run]:
     """Each labelled target as recorded and from further away, and what the finder mistook."""
     zooms = (1.0, *rng.uniform((0.6, 0.38, 0.2), (0.9, 0.6, 0.38)).tolist())
     noise, gain = log_uniform(rng, 0.3, 2.5), log_uniform(rng, 0.6, 2)
-    camera, frames = CameraMotion(), list(clip.frames(every=clip.fps // _RATE))
+    camera, band = CameraMotion(), clip.band or "rgb"
+    every = max(round((clip.fps or _RATE) / _RATE), 1)
+    frames = [
+        replace(frame, picture=frame.grey.copy())
+        for frame in itertools.islice(clip.frames(every=every), _LONGEST_RUN)
+    ]
     found: dict[tuple[int, int, float], _Collector] = defaultdict(_Collector)
     for step, frame in enumerate(frames):
         motion = camera.step(frame.grey, frame.boxes).tolist()
         for collector in found.values():
             collector.trace.carry(motion)
         for box, identity, label in zip(frame.boxes, frame.identities, frame.labels, strict=True):
-            crop = _cut_loosely(frame.grey, box, clip.band, rng)
+            crop = _cut_loosely(frame.grey, box, band, rng)
             for zoom in zooms:
                 seen = crop if zoom == 1 else _from_further(crop, zoom, noise, gain, rng)
                 found[int(label), identity, zoom].add(step, seen)
-    runs = [
-        run for key, own in found.items() for run in own.runs(key[0], clip.band, clip.name, key[2])
-    ]
+    runs = [run for key, own in found.items() for run in own.runs(key[0], band, clip.name, key[2])]
     for start in range(0, len(frames) - _SHORT_RUN, 75):
         pictures = [frame.grey for frame in frames[start : start + _SHORT_RUN]]
         for box in _mistakes(frames[start], finder):
-            runs += _clutter_runs(pictures, box, clip.band, rng, clip.name)
+            runs += _clutter_runs(pictures, box, band, rng, clip.name)
     return runs
 
 
@@ -135,12 +139,12 @@ def _flight(
     return path, rng.random() < 0.7
 
 
-def rendered_clutter(scene: Pixels, band: Band, finder: Backend, rng: Generator) -> list[Run]:
+def rendered_clutter(scene: Pixels, band: Band, finder: Finder, rng: Generator) -> list[Run]:
     """What the finder likes best in a scene with no target."""
     spoilt = scene[: min(scene.shape), : min(scene.shape)].astype(np.float32)
     add_blemishes(spoilt, rng, np.zeros((0, 4)))
     noise, runs = log_uniform(rng, 0.3, 3), []
-    boxes, _ = find_boxes(finder, degrade(spoilt, rng, noise=noise, quality=None))
+    boxes = finder.find([Shot(band, degrade(spoilt, rng, noise=noise, quality=None))])[0].boxes
     for box in boxes[:3]:
         side = int(1.5 * box[2:].max()) + 24
         near = cv2.getRectSubPix(spoilt, (side, side), tuple(centres(box).round().tolist()))
@@ -149,8 +153,8 @@ def rendered_clutter(scene: Pixels, band: Band, finder: Backend, rng: Generator)
     return runs
 
 
-def _mistakes(frame: LabelledFrame, finder: Backend) -> list[Floats]:
-    boxes, _ = find_boxes(finder, frame.grey)
+def _mistakes(frame: LabelledFrame, finder: Finder) -> list[Floats]:
+    boxes = finder.find([Shot("rgb", frame.grey)])[0].boxes
     margins = around(centres(frame.boxes), 1.5 * frame.boxes[:, 2:] + 16)
     boxes = boxes[~holds(margins, centres(boxes)).any(axis=0)]
     return [box for box in boxes[:5] if not may_be_unlabelled(frame.grey, box)]

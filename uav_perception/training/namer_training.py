@@ -3,81 +3,87 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from tqdm import tqdm
 
+from uav_perception.datasets.clip import Clip
 from uav_perception.datatypes import BANDS, FEATURES, LABELS, Floats
-from uav_perception.inference.backend import Backend
-from uav_perception.models.namer import PICTURE_SHAPE, PICTURE_VALUES, NamerNet
+from uav_perception.detection.finder import Finder
+from uav_perception.models.namer import PICTURE_SHAPE, PICTURE_VALUES
 from uav_perception.naming.opinion import CLUTTER, namer_input
 from uav_perception.naming.silhouette import WINDOW
 from uav_perception.naming.trace import TRACE_ROWS
+from uav_perception.training.checkpoint import Progress
 from uav_perception.training.finder_data import empty_scenes
-from uav_perception.training.fitting import fit, mixed_precision, training_device
-from uav_perception.training.halmstad import Clip
 from uav_perception.training.namer_data import Run, real_runs, rendered_clutter, rendered_runs
+from uav_perception.training.team import Team
 
 _PER_GROUP = 4
-_SCENES_PER_CLIP = 3
 _RENDERED_BEHAVIOUR_WEIGHT = 0.4
 _FEATURE_NOISE = 0.2
 
 
-def gather_runs(clips: list[Clip], finder: Backend, rng: Generator) -> list[Run]:
+def gather_runs(clips: list[Clip], finder: Finder, scenes: int, rng: Generator) -> list[Run]:
     runs = []
     for clip in tqdm(clips, desc="cutting silhouettes", disable=None):
         runs += real_runs(clip, finder, rng)
-    scenes = empty_scenes(_SCENES_PER_CLIP * len(clips), rng)
-    for scene, band in itertools.product(tqdm(scenes, desc="rendering", disable=None), BANDS):
+    backdrops = empty_scenes(scenes, rng)
+    for scene, band in itertools.product(tqdm(backdrops, desc="rendering", disable=None), BANDS):
         runs += rendered_clutter(scene, band, finder, rng)
         for label in range(len(LABELS)):
             runs += rendered_runs(label, band, scene, rng)
     return runs
 
 
-def train_namer(runs: Iterable[Run], *, minutes: float, seed: int, path: Path) -> None:
+class NamerTask:
     """Each batch holds every class equally, in each band, both real and rendered.
 
     Within a group each clip is as likely as any other, however many targets it has.
     """
-    rng, device = np.random.default_rng(seed), training_device()
-    torch.manual_seed(seed)
-    groups: dict[tuple[int, str, bool], dict[object, list[Run]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
-    for number, run in enumerate(runs):
-        groups[run.label, run.band, bool(run.clip)][run.clip or number].append(run)
-    pools = [
-        list(clips.values())
-        for (label, _, _), clips in groups.items()
-        for _ in range(_PER_GROUP // 2 if label == CLUTTER else _PER_GROUP)
-    ]
-    net: NamerNet = NamerNet().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def loss_of_batch() -> Tensor:
-        clips = [pool[rng.integers(len(pool))] for pool in pools]
-        batch = [clip[rng.integers(len(clip))] for clip in clips]
-        rows = _disturb(torch.from_numpy(np.stack([_sample(run, rng) for run in batch])))
-        labels = torch.tensor([run.label for run in batch], device=device)
-        weights = torch.tensor([1 if run.clip else _RENDERED_BEHAVIOUR_WEIGHT for run in batch])
-        with mixed_precision(device):
-            by_shape, by_behaviour = net.opinions(rows.to(device))
+    rate = 4e-3
+
+    def __init__(self, runs: Iterable[Run], team: Team, *, seed: int) -> None:
+        self._team, self._seed = team, seed
+        groups: dict[tuple[int, str, bool], dict[object, list[Run]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
+        for number, run in enumerate(runs):
+            groups[run.label, run.band, bool(run.clip)][run.clip or number].append(run)
+        self._pools = [
+            list(clips.values())
+            for (label, _, _), clips in groups.items()
+            for _ in range(_PER_GROUP // 2 if label == CLUTTER else _PER_GROUP)
+        ]
+
+    def batches(self, net: nn.Module, progress: Progress) -> Iterator[Sequence[Tensor]]:  # noqa: ARG002
+        places = self._team.share(len(self._pools))
+        pools = [self._pools[place % len(self._pools)] for place in places]
+        for step in itertools.count(progress.step):
+            rng = np.random.default_rng((self._seed, step, self._team.rank))
+            clips = [pool[rng.integers(len(pool))] for pool in pools]
+            runs = [clip[rng.integers(len(clip))] for clip in clips]
+            yield (
+                _disturb(torch.from_numpy(np.stack([_sample(run, rng) for run in runs]))),
+                torch.tensor([run.label for run in runs]),
+                torch.tensor([1 if run.clip else _RENDERED_BEHAVIOUR_WEIGHT for run in runs]),
+            )
+
+    def losses(self, output: tuple[list[Tensor], Tensor], *targets: Tensor) -> dict[str, Tensor]:
+        (by_shape, by_behaviour), (labels, weights) = output, targets
         behaviour = functional.cross_entropy(
             by_behaviour.float(), labels, ignore_index=CLUTTER, reduction="none"
         )
         shape = functional.cross_entropy(
             torch.cat(by_shape).float(), labels.repeat(len(by_shape)), label_smoothing=0.05
         )
-        return shape + (behaviour * weights.to(device)).mean()
-
-    fit(net, loss_of_batch, minutes, path)
+        return {"shape": shape, "behaviour": (behaviour * weights).mean()}
 
 
 def _sample(run: Run, rng: Generator) -> Floats:

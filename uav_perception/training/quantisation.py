@@ -9,7 +9,7 @@ import onnx
 from onnxruntime import quantization as tools
 
 from uav_perception.datatypes import Pixels
-from uav_perception.detection.heatmap import finder_input
+from uav_perception.detection.framing import finder_input
 from uav_perception.inference.model_file import int8_path
 
 

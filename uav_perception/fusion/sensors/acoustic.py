@@ -8,7 +8,7 @@ from uav_perception.datatypes import AcousticReport, Floats
 from uav_perception.errors import BrokenMessageError
 from uav_perception.fusion.geometry import yaw_of
 from uav_perception.fusion.observation import Observation
-from uav_perception.sitefile.schema import Microphone
+from uav_perception.sitefile.sensors import Microphone
 
 _AUDIBLE = 0.5
 _STRONGEST_ODDS = 3.0  # sound alone makes "drone" an even bet: a caution, never an alarm

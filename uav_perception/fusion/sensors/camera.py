@@ -10,7 +10,7 @@ from uav_perception.fusion.geometry import spherical, yaw_of
 from uav_perception.fusion.observation import Observation
 from uav_perception.imaging.boxes import centres
 from uav_perception.imaging.optics import camera_axes, focal_length, rays_through
-from uav_perception.sitefile.schema import Rig
+from uav_perception.sitefile.sensors import Rig
 
 _REAL = (TrackState.CONFIRMED, TrackState.COASTING)
 

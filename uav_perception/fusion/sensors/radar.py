@@ -8,7 +8,7 @@ from uav_perception.datatypes import Floats, RadarReport
 from uav_perception.errors import BrokenMessageError
 from uav_perception.fusion.geometry import yaw_of
 from uav_perception.fusion.observation import AZIMUTH, ELEVATION, RANGE, Observation
-from uav_perception.sitefile.schema import Radar
+from uav_perception.sitefile.sensors import Radar
 
 MAX_PLOTS = 1000
 _FURTHEST = 1e6

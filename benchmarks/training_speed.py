@@ -1,0 +1,95 @@
+"""Pictures a second in training YOLO11n: ours and Ultralytics', on the same stills and sizes."""
+
+import argparse
+import contextlib
+import itertools
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from peers import ultralytics
+
+from uav_perception.datasets.catalogue import open_dataset
+from uav_perception.imaging.boxes import centres
+from uav_perception.imaging.decoding import decode
+from uav_perception.models.yolo11 import Yolo11
+from uav_perception.training.fitting import Fitter, Job
+from uav_perception.training.pool import load_pool
+from uav_perception.training.team import Team
+from uav_perception.training.yolo_training import YoloTask
+
+BATCH, WARM_UP = 16, 2
+
+
+def write_stills(halmstad: Path, count: int) -> None:
+    clips = [c for c in open_dataset([halmstad]) if c.split == "train" and c.band == "rgb"]
+    frames = (frame for clip in clips[::7] for frame in clip.frames(every=20))
+    for folder in ("images", "labels"):
+        Path(folder).mkdir()
+    for number, frame in enumerate(itertools.islice(frames, count)):
+        cv2.imwrite(f"images/{number}.jpg", picture := decode(frame.picture))
+        shares = np.hstack([centres(frame.boxes), frame.boxes[:, 2:]]) / (picture.shape[1::-1] * 2)
+        np.savetxt(f"labels/{number}.txt", np.column_stack([frame.labels, shares.clip(0, 1)]), "%g")
+    names = "[drone, bird, airplane, helicopter]"
+    Path("data.yaml").write_text(
+        f"path: {Path.cwd()}\ntrain: images\nval: images\nnames: {names}\n"
+    )
+
+
+def rate(times: list[float]) -> float:
+    return BATCH / float(np.median(np.diff(times[WARM_UP:])))
+
+
+def ours(side: int, steps: int) -> float:
+    team, frames = Team(torch.device("cpu")), load_pool(open_dataset([Path()]), colour=True)
+    task = YoloTask("yolo11n", frames, team, seed=0, batch=BATCH, side=side)
+    fitter, times = Fitter(Yolo11(), task, Job("yolo11n", 1, Path(), Path()), team), []
+    for batch in itertools.islice(task.batches(fitter.net, fitter.progress), steps):
+        fitter.step(batch)
+        times.append(time.perf_counter())
+    return rate(times)
+
+
+def theirs(side: int, steps: int, threads: int) -> float:
+    """With its pictures cached in memory, as ours are."""
+    model, times = ultralytics.YOLO("yolo11n.yaml"), []
+
+    def note(_: object) -> None:
+        torch.set_num_threads(threads)  # it would leave a core idle
+        times.append(time.perf_counter())
+        if len(times) == steps:
+            raise InterruptedError
+
+    model.add_callback("on_train_batch_end", note)
+    with contextlib.suppress(InterruptedError):
+        model.train(
+            data="data.yaml",
+            imgsz=side,
+            batch=BATCH,
+            device="cpu",
+            cache="ram",
+            plots=False,
+            val=False,
+            project=Path.cwd(),
+        )
+    return rate(times)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("halmstad", type=Path)
+    halmstad, threads = parser.parse_args().halmstad.resolve(), torch.get_num_threads()
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        write_stills(halmstad, 400)
+        for side, steps in ((160, 24), (640, 7)):
+            with contextlib.redirect_stdout(sys.stderr):
+                peer, own = theirs(side, steps, threads), ours(side, steps)
+            print(f"{side} px, {threads} threads: ours {own:.1f}, Ultralytics {peer:.1f} a second")
+
+
+if __name__ == "__main__":
+    main()

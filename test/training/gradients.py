@@ -1,0 +1,32 @@
+"""Saves one batch's gradients, alone or under torchrun."""
+
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from uav_perception.datasets.catalogue import open_dataset
+from uav_perception.models.catalogue import ARCHITECTURES
+from uav_perception.training.finder_training import FinderTask
+from uav_perception.training.fitting import Fitter, Job
+from uav_perception.training.pool import load_pool
+from uav_perception.training.team import Team, assembled
+from uav_perception.training.yolo_training import YoloTask
+
+Team.mixed_precision = lambda _: nullcontext()
+data, out = map(Path, sys.argv[1:])
+with assembled() as team:
+    frames, gradients = load_pool(open_dataset([data]), colour=True), {}
+    for name in ("finder", "yolo11n", "dual-path"):
+        torch.manual_seed(0)
+        if name == "finder":
+            task = FinderTask(frames, team, seed=0, batch=4, scenes=2)
+        else:
+            task = YoloTask(name, frames, team, seed=0, batch=4, side=96)
+        fitter = Fitter(ARCHITECTURES[name]().double(), task, Job(name, 1, out, out), team)
+        fitter.gradients(next(task.batches(fitter.net, fitter.progress)))
+        gradients[name] = torch.cat([own.grad.flatten() for own in fitter.net.parameters()])
+    if team.leads:
+        np.savez(out, **{name: own.numpy() for name, own in gradients.items()})

@@ -1,0 +1,12 @@
+"""The packages that only some commands need."""
+
+from importlib.util import find_spec
+
+from uav_perception.errors import InputError
+
+
+def require(extra: str, *modules: str) -> None:
+    if missing := [name for name in modules if not find_spec(name)]:
+        raise InputError(
+            f'this needs {", ".join(missing)}: run `pip install ".[{extra}]"` in the repository'
+        )

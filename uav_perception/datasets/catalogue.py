@@ -1,0 +1,44 @@
+"""Opens a data set, whatever its format."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from uav_perception.classnames import IGNORED
+from uav_perception.datasets.anti_uav import read_anti_uav
+from uav_perception.datasets.clip import LABEL, Clip
+from uav_perception.datasets.coco import read_coco
+from uav_perception.datasets.halmstad import read_halmstad
+from uav_perception.datasets.mot import read_mot
+from uav_perception.datasets.splits import with_splits
+from uav_perception.datasets.survey import Survey
+from uav_perception.datasets.yolo import read_yolo
+from uav_perception.errors import InputError
+
+_READERS = (read_halmstad, read_anti_uav, read_mot, read_coco, read_yolo)
+"""Each gives no clips if the data is not in its format."""
+
+
+def open_dataset(paths: Iterable[Path], meanings: Mapping[str, str] | None = None) -> list[Clip]:
+    """Every clip with its split and with checked labels. A pair is also there as two single clips.
+
+    `meanings` says what class names mean, where they are not ours.
+    """
+    return [clip for path in paths for clip in _open(Survey(path, meanings or {}))]
+
+
+def _open(survey: Survey) -> list[Clip]:
+    described = survey.path.is_dir() and (survey.root / "data.yaml").exists()
+    for reader in (read_yolo,) if described else _READERS:
+        clips = reader(survey)
+        for clip in clips:
+            with survey.problems.noted():
+                clip.extent()
+        survey.problems.raise_any()
+        if clips:
+            return with_splits(
+                [replace(c, rows=c.rows[c.rows[:, LABEL] != IGNORED]) for c in clips]
+            )
+    raise InputError(
+        f"{survey.path} holds no labelled pictures: give YOLO, COCO, Anti-UAV, MOT or Halmstad data"
+    )

@@ -1,0 +1,62 @@
+"""COCO JSON: one file, or one for each split."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uav_perception.datasets.clip import Clip
+from uav_perception.datasets.splits import recording_of, split_in
+from uav_perception.datasets.survey import Survey, read_json
+from uav_perception.errors import InputError
+from uav_perception.recordings.footage import is_picture
+
+
+def read_coco(survey: Survey) -> list[Clip]:
+    clips = []
+    for path in survey.named("*.json"):
+        content = read_json(path)
+        if isinstance(content, dict) and {"annotations", "categories"} <= content.keys():
+            try:
+                clips += _read_file(survey, path, content)
+            except (KeyError, TypeError, ValueError, AttributeError) as error:
+                raise InputError(
+                    f"{path} is not whole COCO ({error!r:.60}): it needs `images`, `categories`, "
+                    "and `annotations` with `image_id`, `category_id` and `bbox`"
+                ) from None
+    return clips
+
+
+def _read_file(survey: Survey, path: Path, content: dict[str, Any]) -> list[Clip]:
+    names = {category["id"]: str(category["name"]) for category in content["categories"]}
+    rows = {image["id"]: [] for image in content["images"]}  # type: ignore[var-annotated]
+    for note in content["annotations"]:
+        with survey.problems.noted():
+            for key, known in (("image_id", rows), ("category_id", names)):
+                if note[key] not in known:
+                    raise InputError(f"{path}: an annotation has the unknown {key} {note[key]}")
+            left, top, width, height = map(float, note["bbox"])
+            label = survey.label(names[note["category_id"]], path)
+            if not note.get("iscrowd"):
+                rows[note["image_id"]].append([0, -1, label, left, top, width, height])
+    split, clips = split_in(path, survey.root), []
+    above = survey.root.parent if survey.root.name == "annotations" else survey.root
+    by_name = defaultdict(list)
+    for picture in filter(
+        is_picture, survey.files if above == survey.root else Survey(above, {}).files
+    ):
+        by_name[picture.name].append(picture)
+    for image in content["images"]:
+        name = Path(image["file_name"].replace("\\", "/"))
+        found = [path.parent / name] if (path.parent / name).is_file() else by_name[name.name]
+        if len(found) > 1:
+            found = [p for p in found if p.parts[-len(name.parts) :] == name.parts] or found
+            found = [p for p in found if split_in(p.parent, above) == split] or found
+        if len(found) != 1:
+            count = "several pictures" if found else "no picture"
+            survey.problems.append(f"{path}: there is {count} called {name} under {above}")
+            continue
+        own = np.reshape(rows[image["id"]], (-1, 7))
+        clips.append(Clip(str(found[0]), (found[0],), own, path, recording_of(found[0]), split))
+    return clips

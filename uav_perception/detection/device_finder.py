@@ -1,0 +1,136 @@
+"""A detector net on a GPU, where pictures are also fitted to it and its peaks are picked.
+
+Only bytes go up, and only the best few hundred guesses come down. The steps mirror `framing`,
+`pick_peaks` and `pick_cells`, and are tested against them.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from uav_perception.datatypes import Band, Floats, Pixels
+from uav_perception.detection.cells import MOST_CELLS, as_cells, has_every_cell, read_cells
+from uav_perception.detection.finder import MAX_DETECTIONS, MIN_SCORE, Finds, Shot
+from uav_perception.detection.framing import LETTERBOX_GREY, SIDE_MULTIPLE, letterbox
+from uav_perception.detection.heatmap import read_peaks
+from uav_perception.imaging.decoding import to_grey
+from uav_perception.inference.cuda_graph import DeviceCall
+from uav_perception.inference.model_file import Card
+from uav_perception.models.blocks.tiles import cell_middles, padded
+
+_KEPT_GRAPHS = 16
+_Kind = tuple[bool, tuple[tuple[int, ...], ...]]
+
+
+class DeviceFinder:
+    """Shots of the same shape share a batch, and all batches share one wait for the device."""
+
+    def __init__(
+        self, net: Callable[[Tensor], Tensor], card: Card, device: torch.device, name: str
+    ) -> None:
+        self.card, self.name = card, name
+        self._net, self._device = net, device
+        self._used = torch.tensor([label >= 0 for label in card.classes], device=device)[:, None]
+        self._picks_its_own = False
+        self._call = lru_cache(_KEPT_GRAPHS)(self._make_call)
+
+    def find(self, shots: Sequence[Shot]) -> list[Finds]:
+        batches: dict[_Kind, dict[int, list[Pixels]]] = defaultdict(dict)
+        for place, shot in enumerate(shots):
+            parts = self._parts(shot)
+            alone = self.card.inputs == "bgr+thermal" and shot.band == "ir"
+            batches[alone, tuple(part.shape for part in parts)][place] = parts
+        calls = []
+        for kind, members in batches.items():
+            # Sizes go up in powers of two, since each needs a graph and perhaps an engine.
+            calls.append(self._call(kind, 1 << (len(members) - 1).bit_length()))
+            for slot, parts in enumerate(members.values()):
+                for staged, part in zip(calls[-1].inputs, parts, strict=True):
+                    staged[slot] = part
+            calls[-1].start()
+        if self._device.type == "cuda":
+            torch.cuda.current_stream().synchronize()
+        picked = {
+            place: call.result[slot].numpy()
+            for call, members in zip(calls, batches.values(), strict=True)
+            for slot, place in enumerate(members)
+        }
+        return [self._read(picked[place], shot) for place, shot in enumerate(shots)]
+
+    def _parts(self, shot: Shot) -> list[Pixels]:
+        grey = self.card.inputs == "grey" or (self.card.inputs != "bgr" and shot.band == "ir")
+        picture = np.atleast_3d(to_grey(shot.picture) if grey else shot.picture)
+        if shot.thermal is None or shot.ir_to_rgb is None:
+            return [picture]
+        to_thermal = np.linalg.inv(np.vstack([shot.ir_to_rgb, (0, 0, 1)]))[:2]
+        to_shares = 2 * to_thermal / np.array(shot.thermal.shape[::-1])[:, None] - (0, 0, 1)
+        return [picture, shot.thermal, to_shares]
+
+    def _make_call(self, kind: _Kind, count: int) -> DeviceCall:
+        thermal_alone, shapes = kind
+        examples = [
+            torch.zeros((count, *shape), dtype=dtype)
+            for shape, dtype in zip(shapes, (torch.uint8, torch.uint8, torch.float32), strict=False)
+        ]
+        return DeviceCall(
+            partial(self._search, "ir" if thermal_alone else "rgb"), examples, self._device
+        )
+
+    def _search(self, band: Band, pictures: Tensor, *partners: Tensor) -> Tensor:
+        output = self._net(self._framed(band, pictures.permute(0, 3, 1, 2), partners)).float()
+        if not self.card.classes:
+            return _peaks(output)
+        self._picks_its_own = not has_every_cell(tuple(output.shape[1:]), self.card)
+        if self._picks_its_own:
+            return output
+        scores = (output[:, 4:] * self._used).amax(1)
+        best = scores.topk(min(MOST_CELLS, scores.shape[1])).indices
+        return output.gather(2, best[:, None].expand(-1, output.shape[1], -1)).transpose(1, 2)
+
+    def _framed(self, band: Band, pictures: Tensor, partners: Sequence[Tensor]) -> Tensor:
+        if self.card.inputs == "grey":
+            return padded(pictures, SIDE_MULTIPLE)
+        colour = pictures.expand(-1, 3, -1, -1)
+        if self.card.size:
+            return _letterboxed(colour, self.card.size)
+        if self.card.inputs == "bgr+thermal" and band == "ir":
+            colour = torch.cat([torch.zeros_like(colour), pictures], 1)
+        elif self.card.inputs == "bgr+thermal":
+            laid = _laid_over(colour, *partners) if partners else torch.zeros_like(colour[:, :1])
+            colour = torch.cat([colour, laid], 1)
+        return padded(colour, SIDE_MULTIPLE).permute(0, 2, 3, 1).contiguous()
+
+    def _read(self, picked: Floats, shot: Shot) -> Finds:
+        if not self.card.classes:
+            return read_peaks(picked, shot.size)
+        cells = as_cells(picked, self.card) if self._picks_its_own else picked
+        return read_cells(cells[cells[:, 4:].max(axis=1) >= MIN_SCORE], self.card, shot.size)
+
+
+def _peaks(maps: Tensor) -> Tensor:
+    logits = maps[:, :1]
+    peaks = logits.masked_fill(logits < functional.max_pool2d(logits, 3, 1, 1), -torch.inf)
+    best, places = peaks.flatten(1).topk(min(MAX_DETECTIONS, logits[0].numel()))
+    rest = maps[:, 1:].flatten(2).gather(2, places[:, None].expand(-1, 4, -1))
+    cells = torch.stack([places % maps.shape[3], places // maps.shape[3]], 1)
+    return torch.cat([best[:, None], rest, cells.float()], 1).transpose(1, 2)
+
+
+def _laid_over(colour: Tensor, thermal: Tensor, to_shares: Tensor) -> Tensor:
+    across, down = cell_middles(colour)[..., None].unbind(2)
+    per_x, per_y, shift = to_shares[:, None, None].unbind(-1)
+    grid = across * per_x + down * per_y + shift
+    laid = functional.grid_sample(thermal[:, None].float(), grid, align_corners=False)
+    return laid.round().to(torch.uint8)
+
+
+def _letterboxed(colour: Tensor, size: tuple[int, int]) -> Tensor:
+    left, top, width, height = letterbox((colour.shape[3], colour.shape[2]), size)
+    fitted = functional.interpolate(colour.float(), (height, width), mode="bilinear").flip(1)
+    margins = (left, size[0] - width - left, top, size[1] - height - top)
+    return functional.pad(fitted, margins, value=LETTERBOX_GREY) / 255

@@ -1,0 +1,118 @@
+"""COCO's average precision, by pycocotools, and the ADBC paper's measures of a video."""
+
+import contextlib
+import io
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from uav_perception.datatypes import DRONE, LABELS, Floats, Integers
+from uav_perception.detection.finder import MAX_DETECTIONS
+from uav_perception.estimation.assignment import assign
+from uav_perception.imaging.boxes import centres, holds, overlaps
+
+CONFIDENT = 0.25
+SIZES = {
+    "under 16 px": (0, 16),
+    "16 to 32 px": (16, 32),
+    "32 to 96 px": (32, 96),
+    "over 96 px": (96, 1e5),
+}
+"""By the square root of a box's area. COCO's "small" is the first two."""
+
+
+class Judged(NamedTuple):
+    """One picture's rows of label, left, top, width, height. What was found also has a score."""
+
+    truth: Floats
+    found: Floats
+
+    @property
+    def confident(self) -> Floats:
+        return self.found[self.found[:, 5] >= CONFIDENT]
+
+
+def judge(pictures: Sequence[Judged]) -> Floats:
+    """Precision by IoU threshold, recall, class and size (all sizes first). NaN without targets."""
+    with contextlib.redirect_stdout(io.StringIO()):
+        sides = [_coco([picture[side] for picture in pictures]) for side in (0, 1)]
+        scorer = COCOeval(*sides, "bbox")
+        scorer.params.maxDets = [MAX_DETECTIONS]
+        scorer.params.areaRng = [[0, 1e10], *([a * a, b * b] for a, b in SIZES.values())]
+        scorer.evaluate()
+        scorer.accumulate()
+    table = scorer.eval["precision"][..., 0]
+    return np.where(table < 0, np.nan, table)
+
+
+def precisions(table: Floats) -> dict[str, Any]:
+    """Means of what `judge` gives. A class or size with no true box has None."""
+
+    def pair(part: Floats, prefix: str = "") -> dict[str, float | None]:
+        return {
+            f"{prefix}{name}": None if np.isnan(own).all() else float(np.nanmean(own))
+            for name, own in (("AP50", part[0]), ("AP50-95", part))
+        }
+
+    return pair(table[..., 0], "m") | {
+        "classes": {name: pair(table[:, :, label, 0]) for label, name in enumerate(LABELS)},
+        "sizes": {name: pair(table[..., place]) for place, name in enumerate(SIZES, 1)},
+    }
+
+
+def confusion(pictures: Sequence[Judged]) -> Integers:
+    """Counts by true class (rows) and found class, at IoU 0.5. The last of each is "nothing"."""
+    counts = np.zeros((len(LABELS) + 1, len(LABELS) + 1), int)
+    for picture in pictures:
+        truth, found = picture.truth, picture.confident
+        rows, columns = assign(-overlaps(truth[:, 1:5], found[:, 1:5]), -0.5)
+        named = np.full(len(truth), len(LABELS))
+        named[rows] = found[columns, 0]
+        np.add.at(counts, (truth[:, 0].astype(int), named), 1)
+        np.add.at(counts[-1], np.delete(found[:, 0], columns).astype(int), 1)
+    return counts
+
+
+def centred(pictures: Sequence[Judged]) -> float | None:
+    """The share of true boxes that hold a confident box's centre, which forgives loose labels."""
+    held = [holds(p.truth[:, 1:5], centres(p.confident[:, 1:5])).any(axis=1) for p in pictures]
+    return float(np.concatenate(held).mean()) if any(own.size for own in held) else None
+
+
+def video_measures(pictures: Sequence[Judged]) -> dict[str, float] | None:
+    """Eq. 12 and 13, over the frames that show a drone. The paper's videos show nothing else.
+
+    A frame is right if a drone is found on the drone, and no class is named that is not there.
+    Its confidence is then the mean score of its drones, and otherwise 0.
+    """
+    confidences = []
+    for truth, found in ((p.truth, p.confident) for p in pictures if DRONE in p.truth[:, 0]):
+        drones = found[found[:, 0] == DRONE]
+        on_it = holds(truth[truth[:, 0] == DRONE, 1:5], centres(drones[:, 1:5])).any()
+        right = on_it and np.isin(found[:, 0], truth[:, 0]).all()
+        confidences.append(drones[:, 5].mean() if right else 0.0)
+    if not confidences:
+        return None
+    return {
+        "detection accuracy": float(np.mean(np.array(confidences) > 0)),
+        "average confidence": float(np.mean(confidences)),
+    }
+
+
+def _coco(pictures: list[Floats]) -> COCO:
+    rows = [(image, row) for image, own in enumerate(pictures) for row in own.tolist()]
+    notes = COCO()
+    notes.dataset = {
+        "images": [{"id": image} for image in range(len(pictures))],
+        "categories": [{"id": label} for label in range(len(LABELS))],
+        "annotations": [
+            {"id": number, "image_id": image, "category_id": int(row[0]), "bbox": row[1:5]}
+            | {"score": row[-1], "area": row[3] * row[4], "iscrowd": 0}
+            for number, (image, row) in enumerate(rows, 1)
+        ],
+    }
+    notes.createIndex()
+    return notes

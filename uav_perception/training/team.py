@@ -1,0 +1,96 @@
+"""The processes that train together under `torchrun`, or the one that trains alone."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+
+import torch
+from torch import Tensor, distributed, nn
+from torch.distributed.nn.functional import all_reduce
+from torch.nn.parallel import DistributedDataParallel
+
+
+@dataclass(frozen=True)
+class Team:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def share(self, count: int) -> range:
+        """This process's places in a batch, which is rounded up so that all have as many."""
+        return range(self.rank, count + -count % self.size, self.size)
+
+    def mean(self, value: Tensor) -> Tensor:
+        total = value.detach().clone()
+        if self.size > 1:
+            distributed.all_reduce(total)
+        return total / self.size
+
+    def wait(self) -> None:
+        if self.size > 1:
+            distributed.barrier()
+
+    def joined(self, net: nn.Module) -> nn.Module:
+        """The net with its gradients and batch statistics taken over the whole team's batch."""
+        if self.size == 1:
+            return net
+        if self.device.type == "cuda":
+            net = nn.SyncBatchNorm.convert_sync_batchnorm(net)  # type: ignore[no-untyped-call]
+        for module in net.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.__class__ = _SharedNorm
+        return DistributedDataParallel(net)
+
+    def mixed_precision(self) -> torch.autocast:
+        """bfloat16 where the hardware has it; emulated, it is slower than float32."""
+        if self.device.type == "cuda":
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            native = torch.cpu._is_avx512_bf16_supported()  # noqa: SLF001 - torch has no public test
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=native)
+
+
+@contextmanager
+def assembled() -> Iterator[Team]:
+    device = torch.device("cpu")
+    if torch.cuda.is_available():
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
+        torch.cuda.set_device(device)
+    if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+        yield Team(device)
+        return
+    distributed.init_process_group(
+        "nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=1)
+    )
+    try:
+        yield Team(device, distributed.get_rank(), distributed.get_world_size())
+    finally:
+        distributed.destroy_process_group()
+
+
+class _SharedNorm(nn.BatchNorm2d):
+    """Torch's `SyncBatchNorm` runs only on GPUs. Every process must have as many pictures."""
+
+    running_mean: Tensor
+    running_var: Tensor
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not self.training:
+            return super().forward(features)
+        exact = features.to(self.weight.dtype)
+        variance, mean = torch.var_mean(exact, (0, 2, 3), correction=0)
+        own = torch.stack([mean.double(), variance + mean.double() ** 2])
+        mean, square = all_reduce(own) / distributed.get_world_size()  # type: ignore[no-untyped-call]
+        mean, variance = mean.to(exact.dtype), (square - mean**2).to(exact.dtype)
+        self.running_mean.lerp_(mean.detach(), self.momentum or 0)
+        self.running_var.lerp_(variance.detach(), self.momentum or 0)
+        scale = self.weight * (variance + self.eps).rsqrt()
+        shift = self.bias - mean * scale
+        normed: Tensor = exact * scale[:, None, None] + shift[:, None, None]
+        return normed.to(features.dtype)

@@ -1,0 +1,98 @@
+"""Batches and losses for the papers' detectors."""
+
+import itertools
+import os
+import signal
+from collections.abc import Iterator, Sequence
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
+
+from uav_perception.datasets.clip import LabelledFrame
+from uav_perception.detection.framing import SIDE_MULTIPLE
+from uav_perception.imaging.boxes import centres
+from uav_perception.models.blocks.head import Guesses
+from uav_perception.training.augmentation import Augmenter
+from uav_perception.training.checkpoint import Progress
+from uav_perception.training.team import Team
+from uav_perception.training.yolo_loss import YoloLoss, complete_iou, wasserstein
+
+_LAST_STRETCH = 0.85
+_SIDES = {"cpu": (160, 640), "cuda": (320, 640)}
+_MOST_WORKERS = 12
+
+
+class YoloTask(Dataset[Sequence[Tensor]]):
+    """Each picture follows from the seed, the step and its place, however the batch is shared out.
+
+    The last stretch has no Mosaic or MixUp, as in the papers, and fewer and larger pictures, so
+    that the norms and the attention settle on something like whole frames.
+    """
+
+    rate = 2e-3
+
+    def __init__(
+        self,
+        architecture: str,
+        frames: list[LabelledFrame],
+        team: Team,
+        *,
+        seed: int,
+        batch: int,
+        side: int | None,
+    ) -> None:
+        self._team, self._seed, self._batch = team, seed, batch
+        self._augmenter = Augmenter(frames, dual=architecture == "dual-path")
+        sizes = np.concatenate([frame.boxes[:, 2:] for frame in frames])
+        roomy = np.clip(2 * np.percentile(sizes.max(axis=1), 90), *_SIDES[team.device.type])
+        self.side = int(np.ceil((side or roomy) / SIDE_MULTIPLE)) * SIDE_MULTIPLE
+        usual = float(np.sqrt(sizes.prod(axis=1)).mean())
+        likeness = wasserstein(usual) if architecture == "dual-path" else complete_iou
+        self._loss = YoloLoss(likeness, architecture.startswith("adbc"), team.mean)
+
+    def batches(self, net: nn.Module, progress: Progress) -> Iterator[Sequence[Tensor]]:  # noqa: ARG002
+        """On a GPU, worker processes make them ahead. On a CPU the net needs every core."""
+        steps = ((step, progress.done > _LAST_STRETCH) for step in itertools.count(progress.step))
+        if self._team.device.type == "cpu":
+            return map(self.__getitem__, steps)
+        cores = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+        loader = DataLoader(
+            self,
+            batch_size=None,
+            sampler=steps,
+            num_workers=min(max(cores - 1, 1), _MOST_WORKERS),
+            pin_memory=True,
+            worker_init_fn=_quiet_worker,
+            multiprocessing_context="fork",  # the frames are shared, not copied
+        )
+        return iter(loader)
+
+    def __getitem__(self, when: tuple[int, bool]) -> Sequence[Tensor]:
+        step, late = when
+        side = max(min(2 * self.side, 640), self.side) if late else self.side
+        count = max(round(self._batch * (self.side / side) ** 2), 2)
+        samples = [
+            self._augmenter.sample(
+                side, np.random.default_rng((self._seed, step, place)), mixing=not late
+            )
+            for place in self._team.share(count)
+        ]
+        truth = np.full(
+            (len(samples), max(1, *(len(rows) for _, rows in samples)), 5), -1, np.float32
+        )
+        for own, (_, rows) in zip(truth, samples, strict=True):
+            own[: len(rows)] = np.column_stack([rows[:, 0], centres(rows[:, 1:]), rows[:, 3:]])
+        return torch.from_numpy(np.stack([picture for picture, _ in samples])), torch.from_numpy(
+            truth
+        )
+
+    def losses(self, output: Guesses, *targets: Tensor) -> dict[str, Tensor]:
+        return self._loss(output, *targets)
+
+
+def _quiet_worker(_: int) -> None:
+    cv2.setNumThreads(0)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the main process saves, then ends its workers
