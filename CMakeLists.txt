@@ -23,7 +23,7 @@ foreach(folder config launch)
 endforeach()
 
 install(PROGRAMS resource/uav-perception DESTINATION bin)
-foreach(node detector detectors fusion player recorder simulator tracker)
+foreach(node acoustic adsb detector detectors fusion player recorder simulator tracker)
   install(PROGRAMS resource/node DESTINATION lib/${PROJECT_NAME} RENAME ${node})
 endforeach()
 

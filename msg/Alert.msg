@@ -1,18 +1,21 @@
 # One event in the life of an alert.
 
-string ALARM="alarm"         # a drone in a zone
+string ALARM="alarm"         # a drone in a zone, or heading for one
 string CAUTION="caution"     # something that stays in a zone and may be a drone
-string COVERAGE="coverage"   # a silent sensor
+string COVERAGE="coverage"   # a sensor that has failed
 
 std_msgs/Header header      # stamp: when the event happened; frame_id: map
 uint64 id                   # the same for all events of one alert; unique across restarts
-string event                # "new", "update" (its level, zones or track changed) or "end"
+string event                # "new", "update" (it entered, or its level, zones, track or fault changed) or "end"
 string level
 uint64 track_id             # FusedTrack.id; 0 for coverage
 string label                # "drone", "bird", "airplane", "helicopter" or "unknown"
 float64 drone_probability   # 0 to 1
-string[] zones              # the zones it has been in during this alert
-string[] sensors            # the sensors that have it or, for coverage, the silent one
+string[] zones              # those it has been in or headed for or, for coverage, that the sensor watched
+string[] sensors            # the sensors that have it or, for coverage, the failed one
 Sighting[] sightings
-string reason               # for an end: "left", "lost", "dismissed" or "restored"; "silent" for new coverage
+string reason               # at an end: "left", "lost", "dismissed", "authorised", "merged" or "restored"; else the fault
 string mode                 # "live", "exercise" or "unconfigured"
+string[] evidence           # lines for a person: what raised it or, for coverage, what still watches each zone
+float64[3] position         # m, in map, at this event; NaN without a range
+float64 time_to_entry       # s until it enters a zone; 0 once it has; NaN for coverage

@@ -16,3 +16,5 @@ float64 reach                    # m: without a range, it is taken to be within 
 float64[4] class_probabilities   # drone, bird, airplane, helicopter; all 0.25 before any evidence
 string[] sensors                 # names of the sensors that have it
 Sighting[] sightings
+float64[5] evidence              # chance of "drone" by camera, motion, sound, RF and ADS-B alone; NaN if none
+bool authorised                  # it counts as one of an authorised flight's drones

@@ -2,3 +2,5 @@
 
 string rig        # the rig's name in the site file
 uint64 track_id   # Track.id on /uav/<rig>/tracks
+float64 x         # px from the left of that rig's picture; NaN if it is not in view just now
+float64 y         # px from the top

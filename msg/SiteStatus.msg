@@ -5,4 +5,4 @@ string state              # the first that holds of "alarm", "degraded", "cautio
 string mode               # "live", "exercise" (simulation or replay) or "unconfigured" (example site)
 uint32 alarms             # count of open alarms
 uint32 cautions           # count of open cautions
-string[] silent_sensors   # by name; a camera is <rig>/rgb or <rig>/ir
+string[] silent_sensors   # those that have failed in any way; a camera is <rig>/rgb or <rig>/ir

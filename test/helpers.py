@@ -1,6 +1,7 @@
 """Small scenes and messages that several test files use."""
 
 import json
+import wave
 from types import SimpleNamespace
 
 import cv2
@@ -71,3 +72,19 @@ def read_rows(path):
 
 def read_alerts(folder):
     return [json.loads(line) for line in (folder / "alerts.jsonl").read_text().splitlines()]
+
+
+def rotors(seconds=3):
+    """Four wavering rotors near 180 Hz, over a little noise."""
+    rng, times = np.random.default_rng(1), np.arange(16_000 * seconds) / 16_000
+    turns = [pitch * times + 0.2 * np.sin(pitch / 30 * times) for pitch in (171, 178, 184, 190)]
+    chord = sum(np.sin(2 * np.pi * n * own) / n**0.7 for own in turns for n in range(1, 20))
+    return 0.03 * chord + rng.normal(0, 0.01, len(times))
+
+
+def write_wav(path, sound):
+    sound = np.atleast_2d(sound)
+    with wave.open(str(path), "w") as file:
+        file.setparams((len(sound), 2, 16_000, 0, "NONE", ""))
+        file.writeframes((sound.T * 32767).round().astype("<i2").tobytes())
+    return path

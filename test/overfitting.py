@@ -20,14 +20,14 @@ from uav_perception.training.fitting import Fitter, Job
 from uav_perception.training.team import Team
 from uav_perception.training.yolo_training import YoloTask
 
-DETECTORS = [name for name in ARCHITECTURES if name != "namer"]
+DETECTORS = [name for name in ARCHITECTURES if name not in {"namer", "sound"}]
 BOXES = np.array([[10.0, 14, 24, 16], [34, 36, 22, 18]])
 LABELS = [0, 1]
 _FOLDER = tempfile.TemporaryDirectory()
 
 
 def shots(name):
-    side, found = finder_training.PATCH if name == "finder" else 64, []
+    side, found = finder_training.PATCH if name == "finder" else 96, []
     for box, label in zip(BOXES, ("drone", "bird"), strict=True):
         grey = draw(sky(side, side), centres(box), label=label)
         partner = (255 - grey, np.eye(2, 3)) if name == "dual-path" else ()
@@ -45,7 +45,7 @@ def overfitted(name, device="cpu"):
         task = finder_training.FinderTask(frames, team, seed=0, batch=2, scenes=0)
         truth = np.stack([finder_training.target_maps([[*box, 1]]) for box in BOXES])
     else:
-        task = YoloTask(name, frames, team, seed=0, batch=2, side=64)
+        task = YoloTask(name, frames, team, seed=0, batch=2, side=96)
         truth = np.column_stack([LABELS, centres(BOXES), BOXES[:, 2:]])[:, None]
     given = np.concatenate([net_input(card_of(name, net.inputs), shot) for shot in shots(name)])
     batch = torch.from_numpy(given), torch.from_numpy(truth).float()

@@ -6,7 +6,7 @@ from uav_perception.simulation.airport import Airport
 
 
 def test_a_gap_in_a_recording_is_noticed_while_it_lasts(site):
-    radar_only = site.model_copy(update={"rigs": (), "microphones": ()})
+    radar_only = site.with_only(*site.radars)
     inputs = [(at(time), RadarReport(at(time), "radar", ())) for time in (0, 0.25, 20, 20.25)]
     alerts = [result for result in Pipeline(radar_only).run(inputs) if isinstance(result, Alert)]
     assert [(alert.event, alert.stamp) for alert in alerts] == [

@@ -41,9 +41,13 @@ class _Sensor:
 
 
 class SiteClock:
-    """The site's clock is the one that gives `now`: the computer's, or a bag's."""
+    """The site's clock is the one that gives `now`: the computer's, or a bag's.
 
-    def __init__(self) -> None:
+    A stamp may be up to `late` old, and up to `JUMP` ahead.
+    """
+
+    def __init__(self, late: int = JUMP) -> None:
+        self._late = late
         self._sensors: dict[str, _Sensor] = {}
 
     def place(self, name: str, stamp: int, now: int) -> Placed | None:
@@ -54,7 +58,7 @@ class SiteClock:
         if stamp in {0, sensor.last_stamp}:
             time = now - sensor.last_delay
             return Placed(time, time - sensor.offset, jumped=False)
-        jumped = abs(stamp + sensor.offset - now) > JUMP
+        jumped = not self._in_line(stamp + sensor.offset, now)
         sensor.strays = sensor.strays + 1 if jumped else 0
         if jumped:
             if sensor.strays < _STRAYS_FOR_A_JUMP:
@@ -70,4 +74,7 @@ class SiteClock:
     def _offset_for(self, stamp: int, now: int) -> int:
         """Sensors on one clock share an offset, so their stamps stay exactly comparable."""
         known = (0, *(sensor.offset for sensor in self._sensors.values()))
-        return next((offset for offset in known if abs(stamp + offset - now) <= JUMP), now - stamp)
+        return next((offset for offset in known if self._in_line(stamp + offset, now)), now - stamp)
+
+    def _in_line(self, time: int, now: int) -> bool:
+        return -JUMP <= now - time <= self._late

@@ -6,7 +6,8 @@ east, north, up in metres. Azimuth turns anticlockwise from east (REP-103), in r
 for "not known". `msg/` gives each field's unit.
 """
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, Literal
 
@@ -25,6 +26,10 @@ BANDS: tuple[Band, ...] = ("rgb", "ir")
 LABELS = ("drone", "bird", "airplane", "helicopter")
 DRONE = LABELS.index("drone")
 UNKNOWN = "unknown"
+EVIDENCE = ("camera", "motion", "sound", "rf", "adsb")
+SOUNDS = ("drone", "helicopter", "background")
+SOUND_RATE = 16_000
+SOUND_FEATURES = 141
 SILHOUETTE_SIZE = 32
 FEATURES = 21  # of behaviour, for each look at a target
 NO_EVIDENCE: Floats = np.full(len(LABELS), 1 / len(LABELS))
@@ -34,9 +39,9 @@ NO_EVIDENCE.flags.writeable = NO_POSE.flags.writeable = UNNAMED.flags.writeable 
 
 
 def likeliest(probabilities: Floats) -> str:
-    """The best guess, or `unknown` while all classes are level."""
-    level = probabilities.max() - probabilities.min() < 1e-6
-    return UNKNOWN if level else LABELS[int(probabilities.argmax())]
+    """The best guess, or `unknown` while no class leads."""
+    *_, second, best = sorted(values := probabilities.tolist())
+    return UNKNOWN if best - second < 1e-6 else LABELS[values.index(best)]
 
 
 class TrackState(IntEnum):
@@ -77,7 +82,10 @@ class Pair:
 
 @dataclass(frozen=True)
 class View:
-    """The picture that boxes refer to, and the cameras that contributed to them."""
+    """The picture that boxes refer to, and the cameras that contributed to them.
+
+    `faults` has an entry for each of `bands`, which is empty if that camera's picture is sound.
+    """
 
     rig: str
     camera: Band
@@ -86,6 +94,7 @@ class View:
     height: int
     bands: tuple[Band, ...]
     pose: Floats = field(default_factory=lambda: NO_POSE)
+    faults: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -161,6 +170,7 @@ class RadarReport:
     stamp: int
     sensor: str
     plots: tuple[RadarPlot, ...]
+    frame: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -172,23 +182,99 @@ class AcousticReport:
     drone: float
     helicopter: float
     azimuth: float = np.nan
+    frame: str = field(default="", compare=False)
 
 
-Input = Frame | MountPose | RadarReport | AcousticReport
-Report = Tracks | RadarReport | AcousticReport
+@dataclass(frozen=True)
+class RfSignal:
+    """The azimuth is in the receiver's own frame, and NaN if it finds no direction."""
+
+    drone: float
+    azimuth: float = np.nan
+
+
+@dataclass(frozen=True)
+class RfReport:
+    stamp: int
+    sensor: str
+    signals: tuple[RfSignal, ...]
+    frame: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True)
+class Aircraft:
+    """What a transponder says. `age` is how long before the report's stamp it was there."""
+
+    address: str
+    latitude: float
+    longitude: float
+    height_ellipsoid: float = np.nan
+    height_barometric: float = np.nan
+    on_ground: bool = False
+    velocity: Floats = field(default_factory=lambda: NO_POSE)
+    accuracy: float = np.nan
+    age: float = 0.0
+    category: str = ""
+
+
+@dataclass(frozen=True)
+class AdsbReport:
+    stamp: int
+    sensor: str
+    aircraft: tuple[Aircraft, ...]
+
+
+@dataclass(frozen=True)
+class LensReport:
+    """A camera's own calibration, as the keys of a site file's `lens`."""
+
+    stamp: int
+    sensor: str
+    band: Band
+    lens: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Spots:
+    """Targets that were found by other means: rows of x and y, from the first pixel's middle."""
+
+    stamp: int
+    sensor: str
+    pixels: Floats
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """A message that made no sense, so that it can be counted where it would have been used."""
+
+    stamp: int
+    sensor: str
+    cause: str
+
+
+SensorReport = (
+    RadarReport | AcousticReport | RfReport | AdsbReport | LensReport | Spots | Unreadable
+)
+Input = Frame | MountPose | SensorReport
+Report = Tracks | SensorReport
 
 
 @dataclass(frozen=True)
 class Sighting:
-    """The camera track behind a fused track."""
+    """The camera track behind a fused track, and its place in that rig's picture."""
 
     rig: str
     track_id: int
+    x: float = np.nan
+    y: float = np.nan
 
 
 @dataclass(frozen=True)
 class FusedTrack:
-    """One target. Without a range it has only a line of sight from `origin`, if that."""
+    """One target. Without a range it has only a line of sight from `origin`, if that.
+
+    `evidence` is the chance of "drone" by each kind in `EVIDENCE` alone, or NaN where it has none.
+    """
 
     id: int
     state: TrackState
@@ -202,10 +288,12 @@ class FusedTrack:
     class_probabilities: Floats
     sensors: tuple[str, ...]
     sightings: tuple[Sighting, ...]
+    evidence: Floats = field(default_factory=lambda: np.full(len(EVIDENCE), np.nan))
+    authorised: bool = False
 
     @property
     def has_range(self) -> bool:
-        return bool(np.isfinite(self.position[0]))
+        return not math.isnan(self.position[0])
 
 
 @dataclass(frozen=True)
@@ -216,6 +304,7 @@ class FusedTracks:
 
 Level = Literal["alarm", "caution", "coverage"]
 Event = Literal["new", "update", "end"]
+State = Literal["clear", "caution", "alarm", "degraded"]
 Mode = Literal["live", "exercise", "unconfigured"]
 
 
@@ -235,12 +324,18 @@ class Alert:
     sightings: tuple[Sighting, ...]
     reason: str
     mode: Mode
+    evidence: tuple[str, ...] = ()
+    position: Floats = field(default_factory=lambda: NO_POSE)
+    time_to_entry: float = np.nan
+
+    def ended(self, stamp: int, reason: str) -> "Alert":
+        return replace(self, stamp=stamp, event="end", reason=reason)
 
 
 @dataclass(frozen=True)
 class SiteStatus:
     stamp: int
-    state: Literal["clear", "caution", "alarm", "degraded"]
+    state: State
     mode: Mode
     alarms: int
     cautions: int

@@ -1,11 +1,13 @@
 """A site in, wired stages out. The nodes and the command line both build their stages here."""
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
 
 from uav_perception.airspace.alerter import Alerter
+from uav_perception.airspace.coverage import Coverage
 from uav_perception.airspace.zones import Airspace
 from uav_perception.clocks import JUMP, moments
 from uav_perception.datatypes import (
@@ -21,17 +23,17 @@ from uav_perception.datatypes import (
     Pair,
     Report,
     SiteStatus,
+    State,
     Tracks,
 )
 from uav_perception.detection.detector import Detector
 from uav_perception.detection.finder import Finder
 from uav_perception.detection.opening import open_finder
 from uav_perception.detection.search import Found
+from uav_perception.fusion.classing import Classer
 from uav_perception.fusion.fuser import Fuser
 from uav_perception.fusion.intake import Intake
-from uav_perception.fusion.sensors.acoustic import AcousticSensor
-from uav_perception.fusion.sensors.camera import CameraSensor
-from uav_perception.fusion.sensors.radar import RadarSensor
+from uav_perception.fusion.sensors.catalogue import sensors_of
 from uav_perception.imaging.pairing import Pairer
 from uav_perception.inference.backend import Backend
 from uav_perception.inference.model_file import check_metadata
@@ -78,19 +80,17 @@ class NamedTracker:
 
 
 class Fusion:
-    """The intake, the fuser and the alerter, stepped ten times a second."""
+    """The intake, the fuser and the alerts, stepped ten times a second."""
 
     def __init__(self, site: Site, *, exercise: bool, first_id: int = 1) -> None:
-        mode: Mode = "exercise" if exercise else "unconfigured" if site.example else "live"
-        self.intake = Intake(
-            [
-                *map(CameraSensor, site.rigs),
-                *map(RadarSensor, site.radars),
-                *map(AcousticSensor, site.microphones),
-            ]
-        )
-        self._fuser = Fuser(first_id=first_id, own_ids=len(site.sensors) == 1)
-        self._alerter = Alerter(Airspace(site.zones), site.alerts, mode, first_id)
+        self._mode: Mode = "exercise" if exercise else "unconfigured" if site.example else "live"
+        sensors, airspace, ids = sensors_of(site), Airspace(site), itertools.count(first_id)
+        roads = [road.outline(site.origin) for road in site.roads]
+        classer = Classer(sensors, site.fusion.weights, roads)
+        self.intake = Intake(sensors, site.fusion.late_window)
+        self._fuser = Fuser(sensors, classer, first_id=first_id, own_ids=len(sensors) == 1)
+        self._alerter = Alerter(site, airspace, self._mode, ids)
+        self._coverage = Coverage(airspace, sensors, self._mode, ids)
         self._stepped: int | None = None
         self._status: SiteStatus | None = None
 
@@ -99,35 +99,53 @@ class Fusion:
         results: list[Result] = []
         if self._stepped is not None:
             if now < self._stepped - JUMP:
-                results += self._alerter.close(self._stepped)
+                results += self.close()
                 self._fuser.reset()
                 self.intake.reset()
             elif now // FUSION_PERIOD <= self._stepped // FUSION_PERIOD:
                 return []
         self._stepped = now
-        picture = self._fuser.step(now, self.intake.take())
-        results += [picture, *self._alerter.step(picture, self.intake.silences(now))]
-        status, last = self._alerter.status(now), self._status
+        tracks = self._fuser.step(self.intake.seconds(now), self.intake.take())
+        picture, alerts = self._alerter.step(FusedTracks(now, tracks))
+        results += [picture, *alerts, *self._coverage.step(now, self.intake.failures(now))]
+        status, last = self._judge(now), self._status
         if not last or (last.state, last.stamp // SECOND) != (status.state, now // SECOND):
             self._status = status
             results.append(status)
         return results
 
     def close(self) -> list[Result]:
-        return [] if self._stepped is None else [*self._alerter.close(self._stepped)]
+        if self._stepped is None:
+            return []
+        return [*self._alerter.close(self._stepped), *self._coverage.close(self._stepped)]
+
+    def _judge(self, now: int) -> SiteStatus:
+        """An alarm outranks a failed sensor, which outranks a caution."""
+        levels, failed = self._alerter.levels, self._coverage.failed
+        alarms, cautions = levels.count("alarm"), levels.count("caution")
+        state: State = (
+            "alarm" if alarms else "degraded" if failed else "caution" if cautions else "clear"
+        )
+        return SiteStatus(now, state, self._mode, alarms, cautions, failed)
 
 
 class Pipeline:
-    """Every stage of a site in one process, for recorded input. It drops nothing."""
+    """Every stage of a site in one process, for recorded input. It drops nothing.
 
-    def __init__(self, site: Site) -> None:
-        self.pairers = {rig.name: Pairer(rig.cameras) for rig in site.rigs}
-        finder = open_finder(site.inference) if site.rigs else None
-        self.detectors = {rig.name: build_detector(site, rig, finder) for rig in site.rigs}
-        self.trackers = {rig.name: NamedTracker(site) for rig in site.rigs}
+    Without `pictures` it is fusion alone, and takes the rigs' tracks as input.
+    """
+
+    def __init__(self, site: Site, *, pictures: bool = True) -> None:
+        rigs = site.rigs if pictures else ()
+        finder = open_finder(site.inference) if rigs else None
+        self.pairers = {rig.name: Pairer(rig.cameras) for rig in rigs}
+        self.detectors = {rig.name: build_detector(site, rig, finder) for rig in rigs}
+        self.trackers = {rig.name: NamedTracker(site) for rig in rigs}
         self.fusion = Fusion(site, exercise=True)
 
-    def run(self, inputs: Iterable[tuple[int, Input]], *, overlap: bool = True) -> Iterator[Result]:
+    def run(
+        self, inputs: Iterable[tuple[int, Input | Tracks]], *, overlap: bool = True
+    ) -> Iterator[Result]:
         """Results for inputs that are given with their times of arrival, in that order.
 
         With `overlap`, a second thread searches the next few pairs meanwhile. The results are the
@@ -148,7 +166,7 @@ class Pipeline:
         return [line for faults in tallies for line in faults.summary()]
 
     def _steps(
-        self, inputs: Iterable[tuple[int, Input]], searcher: Executor | None
+        self, inputs: Iterable[tuple[int, Input | Tracks]], searcher: Executor | None
     ) -> Iterator[_Step]:
         def follow(rig: str, pairs: list[Pair], now: int) -> Iterator[_Step]:
             for pair in pairs:

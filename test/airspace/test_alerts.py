@@ -1,5 +1,7 @@
+import itertools
 import math
 from dataclasses import replace
+from datetime import datetime, timezone
 
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ from uav_perception.airspace.alerter import Alerter
 from uav_perception.airspace.zones import Airspace
 from uav_perception.datatypes import FusedTrack, FusedTracks, Sighting, TrackState
 from uav_perception.sitefile.places import Zone
-from uav_perception.sitefile.schema import AlertRules
+from uav_perception.sitefile.schema import Site
 
 SQUARE = Zone(
     name="a", polygon=[(-50, 100), (50, 100), (50, 200), (-50, 200)], floor=10, ceiling=60
@@ -19,30 +21,45 @@ SQUARE = Zone(
 INSIDE, OUTSIDE = (0, 150, 30), (0, 300, 30)
 
 
-def track(position, drone=0.9, state=TrackState.CONFIRMED):
+def site_with(**keys):
+    return Site(**{"rigs": [{"name": "tower", "rgb": {"topic": "a"}}], "zones": [SQUARE]} | keys)
+
+
+def track(position, drone=0.9, state=TrackState.CONFIRMED, velocity=(0, 0, 0)):
     classes = np.array([drone, 1 - drone, 0, 0])
-    place = (np.array(position, float), np.zeros(3), np.eye(6), np.zeros(3), math.pi / 2, 0.2, 400)
+    place = (
+        np.array(position, float),
+        np.array(velocity),
+        np.eye(6),
+        np.zeros(3),
+        math.pi / 2,
+        0.2,
+        400,
+    )
     return FusedTrack(1, state, *place, classes, ("radar",), ())
 
 
-def story(*scenes):
-    alerter, alerts, step = Alerter(Airspace([SQUARE]), AlertRules(), "live"), [], 0
+def story(*scenes, **keys):
+    site, alerts, step = site_with(**keys), [], 0
+    alerter = Alerter(site, Airspace(site), "live", itertools.count(1))
     for seconds, *tracks in scenes:
         for _ in range(round(10 * seconds)):
             step += 1
-            alerts += alerter.step(FusedTracks(at(step / 10), tuple(tracks)), {})
+            alerts += alerter.step(FusedTracks(at(step / 10), tuple(tracks)))[1]
     return alerts + alerter.close(at(step / 10))
 
 
-def told(*scenes):
-    return [f"{alert.level} {alert.event} {alert.reason}".strip() for alert in story(*scenes)]
+def told(*scenes, **keys):
+    return [
+        f"{alert.level} {alert.event} {alert.reason}".strip() for alert in story(*scenes, **keys)
+    ]
 
 
 @pytest.mark.parametrize(
     ("position", "zones"), [(INSIDE, ("a",)), (OUTSIDE, ()), ((0, 150, 90), ()), ((0, 150, 2), ())]
 )
 def test_a_zone_has_an_outline_a_floor_and_a_ceiling(position, zones):
-    assert Airspace([SQUARE]).zones_of(track(position)) == zones
+    assert Airspace(site_with()).place_of(track(position)).inside == zones
 
 
 @pytest.mark.parametrize(
@@ -60,13 +77,13 @@ def test_a_zone_has_an_outline_a_floor_and_a_ceiling(position, zones):
     ],
 )
 def test_without_a_range_a_track_is_wherever_it_could_be(sight, zones):
-    assert Airspace([SQUARE]).zones_of(replace(track([math.nan] * 3), **sight)) == zones
+    assert Airspace(site_with()).place_of(replace(track([math.nan] * 3), **sight)).inside == zones
 
 
 def test_an_alarm_ends_as_left_only_if_the_exit_was_seen():
-    assert told((1, track(INSIDE)), (3, track(OUTSIDE))) == ["alarm new", "alarm end left"]
+    assert told((2, track(INSIDE)), (3, track(OUTSIDE))) == ["alarm new", "alarm end left"]
     coasting = track(OUTSIDE, state=TrackState.COASTING)
-    assert told((1, track(INSIDE)), (3, coasting), (1,)) == ["alarm new", "alarm end lost"]
+    assert told((2, track(INSIDE)), (3, coasting), (1,)) == ["alarm new", "alarm end lost"]
 
 
 def test_a_drone_outside_and_a_sure_bird_inside_are_quiet():
@@ -82,12 +99,12 @@ def test_a_doubtful_track_must_stay_to_raise_a_caution():
 
 
 def test_one_alert_rises_and_falls_with_the_evidence():
-    scenes = (3, track(INSIDE, 0.2)), (1, track(INSIDE)), (3, track(INSIDE, 0.2))
+    scenes = (3, track(INSIDE, 0.2)), (2, track(INSIDE)), (3, track(INSIDE, 0.2))
     assert told(*scenes) == ["caution new", "alarm update", "caution update", "caution end lost"]
 
 
 def test_wavering_at_the_border_or_the_threshold_does_not_flap():
-    wavering = [(1, track(INSIDE)), (1, track(OUTSIDE)), (3, track(INSIDE, 0.7))] * 5
+    wavering = [(2, track(INSIDE)), (1, track(OUTSIDE)), (3, track(INSIDE, 0.7))] * 5
     assert told(*wavering) == ["alarm new", "alarm end lost"]
 
 
@@ -102,6 +119,65 @@ def test_a_flock_is_one_caution_but_a_drone_in_it_and_a_track_apart_have_their_o
     assert told((4, *flock, *others))[:3] == ["alarm new", "caution new", "caution new"]
     unranged = {"position": np.full(3, np.nan), "sightings": (Sighting("tower", 1),)}
     assert len(story((4, *(replace(bird, **unranged) for bird in flock)))) == 2
+
+
+def approach(drone):
+    return [(0.1, track((0, 400 - step, 30), drone, velocity=(0, -10, 0))) for step in range(230)]
+
+
+def test_a_drone_alarms_before_it_enters_with_its_time_to_entry():
+    early, entered, _ = story(*approach(0.9))
+    assert (early.level, early.zones, early.time_to_entry) == (
+        "alarm",
+        ("a",),
+        pytest.approx(7, abs=0.5),
+    )
+    assert (entered.stamp - early.stamp) / 1e9 == pytest.approx(early.time_to_entry, abs=0.3)
+    assert (entered.id, entered.event, entered.time_to_entry) == (early.id, "update", 0)
+    assert story(*approach(0.25))[0].time_to_entry == pytest.approx(2, abs=0.3)
+
+
+def test_an_alarm_passes_to_a_new_track_of_the_same_drone():
+    again = replace(track(INSIDE), id=2)
+    assert told((2, track(INSIDE)), (1,), (3, again)) == [
+        "alarm new",
+        "alarm update",
+        "alarm end lost",
+    ]
+
+
+def test_authorised_drones_stay_visible_and_one_more_or_a_late_one_alarms():
+    until = datetime.fromtimestamp(at(10) / 1e9, timezone.utc)
+    keys = {"authorised": [{"zone": "a", "until": until, "drones": 2}]}
+    gull, *drones = (
+        replace(track((40 * n - 45, 150, 30), 0.9 if n else 0.25), id=n + 1) for n in (0, 1, 2)
+    )
+    third = replace(track((0, 190, 30)), id=9)
+    assert story((9, *drones), **keys) == []
+    assert [(a.level, a.track_id) for a in story((1, gull), (8, gull, *drones), **keys)][:1] == [
+        ("caution", 1)
+    ]
+    assert [(a.level, a.track_id) for a in story((2, *drones), (3, third, *drones), **keys)][
+        :1
+    ] == [("alarm", 9)]
+    assert told((13, *drones), **keys)[:2] == ["alarm new"] * 2
+    site = site_with(**keys)
+    picture, _ = Alerter(site, Airspace(site), "live", itertools.count()).step(
+        FusedTracks(at(0), (*drones, third))
+    )
+    assert [own.authorised for own in picture.tracks] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("rig", "x", "zones"),
+    [("tower", 50, ("gate",)), ("tower", 150, ()), ("other", 50, ("everywhere",))],
+)
+def test_an_uncalibrated_camera_has_regions_of_its_picture(rig, x, zones):
+    gate = {"name": "gate", "rig": "tower", "region": [(0, 0), (100, 0), (100, 100), (0, 100)]}
+    seen = replace(
+        track([math.nan] * 3), origin=np.full(3, np.nan), sightings=(Sighting(rig, 1, x, 50),)
+    )
+    assert Airspace(site_with(zones=[SQUARE, gate])).place_of(seen).inside == zones
 
 
 @given(

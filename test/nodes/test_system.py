@@ -1,6 +1,7 @@
 """The real nodes, each in its own process, over real DDS."""
 
 import array
+import json
 import os
 import signal
 import subprocess
@@ -12,11 +13,11 @@ import numpy as np
 import psutil
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray
-from helpers import draw, sky
+from helpers import draw, rotors, sky, write_wav
 from rclpy.qos import qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CompressedImage, Image
-from uav_perception.msg import Alert, Detections, SiteStatus, Tracks
+from uav_perception.msg import Alert, Detections, FusedTracks, SiteStatus, Tracks
 
 from uav_perception.datatypes import SECOND
 from uav_perception.nodes.conversion import header
@@ -195,3 +196,66 @@ def test_rigs_that_share_a_gpu_run_in_one_process(probe, tmp_path, monkeypatch):
         assert box[0] + box[2] / 2 == pytest.approx(x, abs=3)
     process.terminate()
     assert process.wait(30) == 0
+
+
+def test_a_microphone_readsb_and_a_point_cloud_radar_live(probe, tmp_path):
+    from sensor_msgs.msg import PointCloud2, PointField
+
+    listing, site = tmp_path / "aircraft.json", tmp_path / "site.yaml"
+    here = {"position": [0, 0, 0], "heading": 0}
+    content = {
+        "origin": {"latitude": 50, "longitude": 8, "elevation": 0, "geoid_height": 0},
+        "radars": [{"name": "radar", "topic": "radar", **here}],
+        "microphones": [
+            {
+                "name": "ear",
+                "topic": "ear",
+                "source": str(write_wav(tmp_path / "a.wav", rotors(20))),
+                **here,
+            }
+        ],
+        "adsb": [{"name": "adsb", "topic": "adsb", "source": str(listing)}],
+    }
+    site.write_text(json.dumps(content))
+    radar = probe.node.create_publisher(PointCloud2, "/radar", 5)
+    fields = [
+        PointField(name=name, offset=4 * n, datatype=7, count=1) for n, name in enumerate("xyz")
+    ]
+    points = array.array("B", np.array([90, 20, 30], "f4").tobytes())
+
+    def write():
+        aircraft = [{"hex": "abc", "lat": 50.01, "lon": 8, "alt_geom": 1000}]
+        listing.with_suffix(".new").write_text(
+            json.dumps({"now": time.time(), "aircraft": aircraft})
+        )
+        listing.with_suffix(".new").replace(listing)
+
+    def scan():
+        shape = {"height": 1, "width": 1, "point_step": 12, "row_step": 12}
+        radar.publish(
+            PointCloud2(
+                header=header(time.time_ns(), "radar_link"), fields=fields, data=points, **shape
+            )
+        )
+
+    readsb = probe.node.create_timer(0.5, write)
+    probe.node.create_timer(0.25, scan)
+    pictures, alerts = (
+        probe.collect(FusedTracks, "/uav/tracks"),
+        probe.collect(Alert, "/uav/alerts"),
+    )
+    launch = probe.launch(f"site:={site}")
+    probe.until(
+        lambda: (
+            pictures
+            and sorted(t.sensors for t in pictures[-1].tracks) == [["adsb"], ["ear", "radar"]]
+        )
+    )
+    places = sorted(track.position.tolist() for track in pictures[-1].tracks)
+    np.testing.assert_allclose(places, [[-20, 90, 30], [0, 1112, 305]], atol=3)
+    readsb.cancel()
+    probe.until(
+        lambda: any((a.level, a.event, a.sensors) == ("coverage", "new", ["adsb"]) for a in alerts)
+    )
+    launch.terminate()
+    assert (launch.wait(60), "Traceback" in probe.log()) == (0, False)

@@ -1,29 +1,37 @@
-"""The alert stage: fused tracks and silent sensors in, alerts and the site status out."""
+"""The alert stage: fused tracks in, alarms and cautions out."""
 
-import itertools
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from uav_perception.airspace.flocks import together
-from uav_perception.airspace.zones import Airspace
+from uav_perception.airspace.authorisation import Authoriser
+from uav_perception.airspace.flocks import among_birds, together
+from uav_perception.airspace.zones import Airspace, Place
 from uav_perception.datatypes import (
     DRONE,
+    EVIDENCE,
     SECOND,
-    UNKNOWN,
     Alert,
     FusedTrack,
     FusedTracks,
     Level,
     Mode,
-    SiteStatus,
     TrackState,
     likeliest,
 )
-from uav_perception.sitefile.schema import AlertRules
+from uav_perception.sitefile.schema import Site
 
 _ALARM_AFTER = SECOND // 5
+_RANGED_ALARM_AFTER = SECOND
+_UNRANGED_ALARM_AFTER = 5 * SECOND // 2
+_EARLY_ALARM_AFTER = 8 * SECOND
+_GLIMPSE = 2 * SECOND
+_SUPPORTS = 0.5
 _RELAX_AFTER = 2 * SECOND
-_START_UP_GRACE = 10 * SECOND
+_TURNED_AWAY_AFTER = 8 * SECOND
+_LOST_AFTER = 2 * SECOND
+_CAUTION_LEAD = 2.0  # seconds before entry; gulls that veer off make a longer one a nuisance
+_NOWHERE = Place((), {})
 
 
 @dataclass
@@ -31,7 +39,7 @@ class _Watch:
     """Since when each condition has held for one track, and its open alert."""
 
     track: FusedTrack
-    zones: tuple[str, ...] = ()
+    place: Place = _NOWHERE
     since: dict[str, int] = field(default_factory=dict)
     alert: Alert | None = None
 
@@ -40,69 +48,87 @@ class _Watch:
 
 
 class Alerter:
-    """One alert for each drone, flock or silent sensor: `new`, perhaps `update`s, then `end`.
+    """One alert for each drone or flock: `new`, perhaps `update`s, then `end`.
 
     An alert relaxes only at half the probability that raised it, and after two seconds, so it
-    does not flap. It ends as `left` only if the track was seen outside.
+    does not flap. It outlives its track for a moment, in case another track takes up the target.
     """
 
-    def __init__(
-        self, airspace: Airspace, rules: AlertRules, mode: Mode, first_id: int = 1
-    ) -> None:
-        self._airspace, self._rules, self._mode = airspace, rules, mode
-        self._ids = itertools.count(first_id)
+    def __init__(self, site: Site, airspace: Airspace, mode: Mode, ids: Iterator[int]) -> None:
+        self._airspace, self._rules, self._mode, self._ids = airspace, site.alerts, mode, ids
+        self._can_range = bool(site.radars) or sum(bool(rig.position) for rig in site.rigs) > 1
+        self._authoriser = Authoriser(site.authorised)
         self._watches: dict[int, _Watch] = {}
-        self._coverage: dict[str, Alert] = {}
-        self._silent: tuple[str, ...] = ()
-        self._started: int | None = None
 
-    def step(self, picture: FusedTracks, silences: Mapping[str, float | None]) -> list[Alert]:
-        now, gone = picture.stamp, self._watches
-        self._watches = {track.id: gone.pop(track.id, _Watch(track)) for track in picture.tracks}
-        for track in picture.tracks:
-            self._observe(now, self._watches[track.id], track)
-        events = [self._end(now, watch, "lost") for watch in gone.values()]
-        events += [self._judge(now, watch) for watch in self._watches.values()]
-        return [event for event in events if event] + self._cover(now, silences)
+    @property
+    def levels(self) -> list[Level]:
+        return [watch.alert.level for watch in self._watches.values() if watch.alert]
+
+    def step(self, picture: FusedTracks) -> tuple[FusedTracks, list[Alert]]:
+        """The picture with authorised drones marked, and the alerts' events."""
+        now, before = picture.stamp, self._watches
+        live = {
+            track.id: self._placed(before.pop(track.id, None), track) for track in picture.tracks
+        }
+        orphans = {identity: watch for identity, watch in before.items() if watch.alert}
+        for watch in orphans.values():
+            watch.since = {"gone": watch.since.get("gone", now)}
+        self._watches = orphans | live
+        permitted = self._authoriser.permitted(now, {i: self._claim(w) for i, w in live.items()})
+        for identity, watch in live.items():
+            self._observe(now, watch, permitted=identity in permitted)
+        events = [self._judge(now, watch) for watch in (*live.values(), *orphans.values())]
+        tracks = tuple(
+            replace(t, authorised=True) if t.id in permitted else t for t in picture.tracks
+        )
+        return FusedTracks(now, tracks), [event for event in events if event]
 
     def close(self, now: int) -> list[Alert]:
         """End every open alert as `lost`: the input has ended, or its clock has jumped."""
-        alerts = [*(watch.alert for watch in self._watches.values()), *self._coverage.values()]
-        self._watches, self._coverage, self._started = {}, {}, None
-        return [_ended(alert, now, "lost") for alert in alerts if alert]
+        watches, self._watches = self._watches.values(), {}
+        return [watch.alert.ended(now, "lost") for watch in watches if watch.alert]
 
-    def status(self, now: int) -> SiteStatus:
-        """An alarm outranks a silent sensor, which outranks a caution."""
-        levels = [watch.alert.level for watch in self._watches.values() if watch.alert]
-        alarms, cautions = levels.count("alarm"), levels.count("caution")
-        status = SiteStatus(now, "clear", self._mode, alarms, cautions, self._silent)
-        if alarms:
-            return replace(status, state="alarm")
-        if self._silent:
-            return replace(status, state="degraded")
-        return replace(status, state="caution") if cautions else status
+    def _placed(self, watch: _Watch | None, track: FusedTrack) -> _Watch:
+        watch = watch or _Watch(track)
+        matters = watch.alert or track.class_probabilities[DRONE] >= self._rules.caution_probability
+        watch.track, watch.place = track, self._airspace.place_of(track) if matters else _NOWHERE
+        return watch
 
-    def _observe(self, now: int, watch: _Watch, track: FusedTrack) -> None:
-        watch.track, watch.zones = track, self._airspace.zones_of(track)
-        rules, drone, inside = self._rules, track.class_probabilities[DRONE], bool(watch.zones)
-        seen = track.state == TrackState.CONFIRMED
+    def _claim(self, watch: _Watch) -> tuple[bool, tuple[str, ...]]:
+        """An authorised drone may head for another zone, until it is nearly there."""
+        sure = watch.track.class_probabilities[DRONE] >= self._rules.alarm_probability / 2
+        place = watch.place
+        return sure, place.within(_CAUTION_LEAD) or tuple(
+            sorted(place.ahead, key=place.ahead.__getitem__)[:1]
+        )
+
+    def _observe(self, now: int, watch: _Watch, *, permitted: bool) -> None:
+        rules, track, place = self._rules, watch.track, watch.place
+        drone, seen = float(track.class_probabilities[DRONE]), track.state == TrackState.CONFIRMED
+        threat = not permitted and bool(place.inside or place.ahead)
+        close = threat and bool(place.within(rules.caution_after + _CAUTION_LEAD))
         conditions = {
-            "likely": inside and drone >= rules.alarm_probability and (seen or track.has_range),
-            "possible": inside and drone >= rules.caution_probability,
+            "likely": threat and drone >= rules.alarm_probability and (seen or track.has_range),
+            "possible": close and drone >= rules.caution_probability,
             "unlikely": drone < rules.alarm_probability / 2,
             "dismissed": drone < rules.caution_probability / 2,
-            "left": seen and not inside,
+            "authorised": permitted,
+            "left": seen and not (place.inside or place.ahead),
         }
         watch.since = {
             name: watch.since.get(name, now) for name, holds in conditions.items() if holds
         }
 
     def _judge(self, now: int, watch: _Watch) -> Alert | None:
-        before = watch.alert
-        for reason in ("left", "dismissed"):
-            if watch.held(now, reason, _RELAX_AFTER):
-                return self._end(now, watch, reason)
-        if watch.held(now, "likely", _ALARM_AFTER):
+        if watch.alert and (reason := self._reason_to_end(now, watch, watch.alert)):
+            return self._end(now, watch, watch.alert, reason)
+        if "gone" in watch.since:
+            return None
+        alarming = watch.held(now, "likely", self._patience(watch))
+        before = watch.alert or (
+            self._inherit(watch) if "possible" in watch.since or alarming else None
+        )
+        if alarming:
             level: Level = "alarm"
         elif before:
             level = "caution" if watch.held(now, "unlikely", _RELAX_AFTER) else before.level
@@ -111,26 +137,80 @@ class Alerter:
         else:
             return None
         alert = self._raise(now, watch, level, before)
-        return None if before and (before.level, before.zones) == (level, alert.zones) else alert
+        return None if before and _gist(before) == _gist(alert) else alert
+
+    def _patience(self, watch: _Watch) -> int:
+        """How long it must look like a drone. It is longer where there is more to learn."""
+        track = watch.track
+        if (track.evidence > _SUPPORTS).sum() > 1:
+            return _ALARM_AFTER
+        if not track.has_range:
+            return _UNRANGED_ALARM_AFTER if self._can_range else _ALARM_AFTER
+        return _RANGED_ALARM_AFTER if watch.place.within(_CAUTION_LEAD) else _EARLY_ALARM_AFTER
+
+    def _reason_to_end(self, now: int, watch: _Watch, alert: Alert) -> str | None:
+        if "gone" in watch.since:
+            alerted = (w for w in self._watches.values() if w.alert and "gone" not in w.since)
+            if any(
+                _shared(watch.track, other.track) or _same_source(watch.track, other.track)
+                for other in alerted
+            ):
+                return "merged"
+            return "lost" if watch.held(now, "gone", _LOST_AFTER) else None
+        patience = {"dismissed": _RELAX_AFTER, "authorised": _RELAX_AFTER}
+        patience["left"] = _TURNED_AWAY_AFTER if alert.time_to_entry > 0 else _RELAX_AFTER
+        return next((why for why, time in patience.items() if watch.held(now, why, time)), None)
+
+    def _inherit(self, watch: _Watch) -> Alert | None:
+        """The alert of a track that has gone from here, or that this camera track has left."""
+        for other in self._watches.values():
+            if (alert := other.alert) is None:
+                continue
+            gone = "gone" in other.since
+            moved = _shared(alert, watch.track) and not _shared(other.track, watch.track)
+            if moved or (
+                gone
+                and (
+                    _shared(alert, watch.track)
+                    or _same_source(other.track, watch.track)
+                    or together(other.track, watch.track)
+                )
+            ):
+                other.alert = None
+                return alert
+        return None
 
     def _needs_caution(self, now: int, watch: _Watch) -> bool:
-        stayed = watch.held(now, "possible", self._rules.caution_after * SECOND)
-        return stayed and not watch.alert and watch.track.state == TrackState.CONFIRMED
+        # Insects pass, and a bird is soon ranged and named by another sensor.
+        glimpse = self._can_range and watch.track.sightings and not watch.track.has_range
+        stayed = watch.held(
+            now, "possible", self._rules.caution_after * SECOND + _GLIMPSE * bool(glimpse)
+        )
+        if not stayed or watch.alert or watch.track.state != TrackState.CONFIRMED:
+            return False
+        doubtful = watch.track.class_probabilities[DRONE] < self._rules.alarm_probability
+        return not (
+            doubtful and among_birds(watch.track, (w.track for w in self._watches.values()))
+        )
 
     def _has_caution_near(self, watch: _Watch) -> bool:
         cautioned = (w for w in self._watches.values() if w.alert and w.alert.level == "caution")
         return any(together(watch.track, other.track) for other in cautioned)
 
-    def _end(self, now: int, watch: _Watch, reason: str) -> Alert | None:
+    def _end(self, now: int, watch: _Watch, alert: Alert, reason: str) -> Alert:
         """A flock's caution passes to another of its members, if one needs it."""
-        alert, watch.alert = watch.alert, None
-        for heir in self._watches.values() if alert and alert.level == "caution" else ():
+        watch.alert = None
+        for heir in self._watches.values() if alert.level == "caution" else ():
             if self._needs_caution(now, heir) and together(heir.track, watch.track):
                 return self._raise(now, heir, "caution", alert)
-        return alert and _ended(alert, now, reason)
+        return alert.ended(now, reason)
 
     def _raise(self, now: int, watch: _Watch, level: Level, before: Alert | None) -> Alert:
-        track = watch.track
+        track, place = watch.track, watch.place
+        entered = place.inside or (before and before.time_to_entry == 0)
+        ahead = min(place.ahead.values(), default=before.time_to_entry if before else 0.0)
+        zones = place.inside if entered else tuple(place.ahead)
+        chances = zip(EVIDENCE, track.evidence.tolist(), strict=True)
         watch.alert = Alert(
             stamp=now,
             id=before.id if before else next(self._ids),
@@ -139,33 +219,31 @@ class Alerter:
             track_id=track.id,
             label="drone" if level == "alarm" else likeliest(track.class_probabilities),
             drone_probability=float(track.class_probabilities[DRONE]),
-            zones=tuple(dict.fromkeys((*(before.zones if before else ()), *watch.zones))),
+            zones=tuple(dict.fromkeys((*(before.zones if before else ()), *zones))),
             sensors=track.sensors,
             sightings=track.sightings,
             reason="",
             mode=self._mode,
+            evidence=tuple(
+                f"{kind}: drone {own:.0%}" for kind, own in chances if not math.isnan(own)
+            )
+            or ("nothing explains it",),
+            position=track.position,
+            time_to_entry=0.0 if entered else ahead,
         )
         return watch.alert
 
-    def _cover(self, now: int, silences: Mapping[str, float | None]) -> list[Alert]:
-        """A sensor not yet heard degrades the status at once, but has a while to start."""
-        self._started = now if self._started is None else self._started
-        self._silent = tuple(silences)
-        back = [name for name in self._coverage if name not in silences]
-        events = [_ended(self._coverage.pop(name), now, "restored") for name in back]
-        for name, age in silences.items():
-            due = age is not None or now - self._started >= _START_UP_GRACE
-            if due and name not in self._coverage:
-                self._coverage[name] = self._silence(now, name)
-                events.append(self._coverage[name])
-        return events
 
-    def _silence(self, now: int, sensor: str) -> Alert:
-        number = next(self._ids)
-        return Alert(
-            now, number, "new", "coverage", 0, UNKNOWN, 0.0, (), (sensor,), (), "silent", self._mode
-        )
+def _gist(alert: Alert) -> tuple[object, ...]:
+    return alert.level, alert.zones, alert.track_id, alert.time_to_entry == 0
 
 
-def _ended(alert: Alert, now: int, reason: str) -> Alert:
-    return replace(alert, stamp=now, event="end", reason=reason)
+def _shared(one: FusedTrack | Alert, other: FusedTrack) -> bool:
+    """Whether one camera track is behind both."""
+    ours = {(seen.rig, seen.track_id) for seen in one.sightings}
+    return any((seen.rig, seen.track_id) in ours for seen in other.sightings)
+
+
+def _same_source(gone: FusedTrack, other: FusedTrack) -> bool:
+    """Whether a track that was only heard has been put down to `other`."""
+    return not (gone.has_range or gone.sightings) and set(gone.sensors) <= set(other.sensors)

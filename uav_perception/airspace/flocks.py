@@ -1,14 +1,34 @@
 """Whether two tracks belong to one flock."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
-from uav_perception.datatypes import FusedTrack
+from uav_perception.datatypes import EVIDENCE, LABELS, FusedTrack
 from uav_perception.fusion.geometry import direction
 
 _METRES = 30.0
 _DEGREES = 5.0
+_SPEED = 5.0  # m/s
+_SURELY = 0.8
+_BIRD = LABELS.index("bird")
+_HEARD = [EVIDENCE.index("sound"), EVIDENCE.index("rf")]
+
+
+def among_birds(track: FusedTrack, others: Iterable[FusedTrack]) -> bool:
+    """Whether it flies in formation with a known bird, and nothing but its looks is against it."""
+    return (
+        track.has_range
+        and bool(np.isnan(track.evidence[_HEARD]).all())
+        and any(
+            other.has_range
+            and other.class_probabilities[_BIRD] > _SURELY
+            and together(track, other)
+            and np.linalg.norm(track.velocity - other.velocity) < _SPEED
+            for other in others
+        )
+    )
 
 
 def together(one: FusedTrack, other: FusedTrack) -> bool:

@@ -19,7 +19,7 @@ def main(arguments: Namespace) -> int:
         raise InputError("give either --data PATH, or sequences and --tracks DIR")
     if arguments.out and (arguments.out / "scores.json").exists():
         raise InputError(f"{arguments.out} holds earlier scores: choose another folder")
-    require("evaluate", "pycocotools", "scipy", "matplotlib")
+    require("evaluate", "pycocotools", "matplotlib")
 
     from uav_perception.datasets.catalogue import open_dataset  # noqa: PLC0415
     from uav_perception.datasets.splits import to_score  # noqa: PLC0415

@@ -39,7 +39,7 @@ _POSITIVE = _checked("positive number", float, 1e-3, 1e6)
 _SEED = _checked("whole number, 0 or more,", int, 0, math.inf)
 _COUNT = _checked("whole number, 1 to 4096,", int, 1, 4096)
 _SIDE = _checked("number of pixels, 64 to 2048,", int, 64, 2048)
-MODELS = ("default", "yolo11n", "dual-path", "pwm", "adbc", "adbc-m")
+MODELS = ("default", "yolo11n", "dual-path", "pwm", "adbc", "adbc-m", "sound")
 _MEANINGS = ("drone", "bird", "airplane", "helicopter", "ignore")
 
 
@@ -93,6 +93,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     run = command("run", "find, track and alert on recordings, without ROS")
     _add_sources(run)
+    run.add_argument("--sightings", type=Path, metavar="CSV", help="stamp,rig,x,y: fusion alone")
     run.add_argument("--out", type=Path, metavar="DIR", required=True, help="folder for results")
     run.add_argument("--video", action="store_true", help="also write DIR/annotated.mp4")
     run.add_argument("--expect", type=Path, metavar="FILE", help="fail on missing or extra alerts")
@@ -104,12 +105,41 @@ def build_parser() -> argparse.ArgumentParser:
     _add_model(detect)
     detect.add_argument("--out", type=Path, metavar="DIR", required=True, help="folder for results")
 
-    kinds = command("calibrate", "measure a rig from a recording").add_subparsers(
+    kinds = command("calibrate", "measure sensors from a recording").add_subparsers(
         dest="kind", required=True
     )
     pair = kinds.add_parser("pair", help="find `ir_to_rgb` from a target that both cameras see")
     _add_sources(pair)
     pair.add_argument("--rig", metavar="NAME", help="which rig, if the site has several")
+
+    flight = kinds.add_parser("flight", help="place and aim the sensors by a drone's GPS log")
+    seen = flight.add_mutually_exclusive_group(required=True)
+    seen.add_argument("--sightings", type=Path, metavar="CSV", help="rows of stamp,rig,x,y")
+    seen.add_argument("--bag", type=Path, metavar="PATH", help="a recording of the flight")
+    flight.add_argument("--gps", type=Path, metavar="CSV", required=True, help="the drone's log")
+    flight.add_argument("--lenses", type=Path, metavar="DIR", help="has <rig>.yaml for each rig")
+    weights = kinds.add_parser("fusion", help="fit how far each kind of evidence is believed")
+    add = weights.add_argument
+    add("--bag", type=Path, metavar="PATH", required=True, help="has drones and other targets")
+    add(
+        "--truth",
+        "--gps",
+        dest="gps",
+        type=Path,
+        metavar="CSV",
+        required=True,
+        help="where the drones were",
+    )
+    for kind in (flight, weights):
+        kind.add_argument("--site", type=Path, metavar="FILE", help="the site file to start from")
+        _add_model(kind)
+        kind.add_argument("--out", type=Path, metavar="SITE", required=True, help="file to write")
+
+    add = command("listen", "tell a drone, a helicopter or background in sound files").add_argument
+    add("audio", nargs="+", metavar="AUDIO", help="WAV, FLAC, MP3 and so on")
+    add("--site", type=Path, metavar="FILE", help="its microphone's `layout` gives a bearing")
+    add("--microphone", metavar="NAME", help="which, if the site has several")
+    add("--model", type=Path, metavar="M", help="a model.onnx from `train --model sound`")
 
     launch = command("launch", "start the ROS nodes, as `ros2 launch` would")
     launch.add_argument(
@@ -125,6 +155,14 @@ def build_parser() -> argparse.ArgumentParser:
     add("--seed", type=_SEED, default=0, metavar="N", help="which scene (default 0)")
     add("--seconds", type=_POSITIVE, default=60, metavar="N", help="length (default 60)")
     add("--site", type=Path, metavar="FILE", help="site whose sensors to simulate")
+    add("--weather", choices=["rain", "snow"], help="default: fine")
+    add(
+        "--fault",
+        action="append",
+        default=[],
+        metavar="PART:KIND:SECONDS",
+        help="as in tower/rgb:fogged:10",
+    )
 
     benchmark = command("benchmark", "time each stage, on a recording or the simulated airport")
     _add_sources(benchmark)

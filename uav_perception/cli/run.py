@@ -23,12 +23,14 @@ def main(arguments: Namespace) -> int:
     recording = open_recording(arguments)
     site = recording.site
     check_unused(arguments.out)
-    pipeline = Pipeline(site)
+    pipeline = Pipeline(site, pictures=not arguments.sightings)
     sys.setswitchinterval(1e-4)  # the searching thread must not wait long for the interpreter
     alerts = []
-    unit = "messages" if arguments.bag else "frames"
+    unit = "messages" if arguments.bag or arguments.sightings else "frames"
     fused = bool(arguments.site or arguments.bag)
-    with RunRecord(arguments.out, site, fused=fused, video=arguments.video) as record:
+    with RunRecord(
+        arguments.out, site, fused=fused, video=arguments.video and not arguments.sightings
+    ) as record:
         problems = []
 
         def inputs() -> Iterator[tuple[int, Input]]:

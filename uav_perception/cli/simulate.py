@@ -1,5 +1,6 @@
 """`uav-perception simulate`."""
 
+import contextlib
 from argparse import Namespace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from uav_perception.outputs.result_files import POSITIONS_HEADER, position_row
 from uav_perception.recordings.bag_writer import write_bag
 from uav_perception.resources import EXAMPLE_SITE
 from uav_perception.simulation.airport import BAG_EPOCH, Airport
+from uav_perception.simulation.mishaps import FAULTS, Fault
 from uav_perception.sitefile.loading import load_site
 
 _TRUTH_PERIOD = SECOND // 10
@@ -17,7 +19,9 @@ _TRUTH_PERIOD = SECOND // 10
 
 def main(arguments: Namespace) -> int:
     site = load_site(arguments.site or EXAMPLE_SITE)
-    airport = Airport(site, arguments.seed)
+    airport = Airport(
+        site, arguments.seed, faults=list(map(_fault, arguments.fault)), weather=arguments.weather
+    )
     for path in (arguments.out, arguments.truth):
         if path and path.exists():
             raise InputError(f"{path} exists: choose a new name, or remove it first")
@@ -26,6 +30,14 @@ def main(arguments: Namespace) -> int:
     if arguments.truth:
         _write_truth(arguments.truth, airport, arguments.seconds)
     return 0
+
+
+def _fault(text: str) -> Fault:
+    with contextlib.suppress(ValueError):
+        part, kind, start = text.split(":")
+        if kind in FAULTS:
+            return Fault(part, kind, float(start))
+    raise InputError(f"--fault {text}: write PART:KIND:SECONDS, with one of {', '.join(FAULTS)}")
 
 
 def _write_truth(path: Path, airport: Airport, seconds: float) -> None:

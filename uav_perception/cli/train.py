@@ -8,7 +8,7 @@ from uav_perception.resources import DEFAULT_MODEL
 
 
 def main(arguments: Namespace) -> int:
-    require("train", "torch", "onnx", "safetensors", "scipy", "matplotlib", "pycocotools")
+    require("train", "torch", "onnx", "safetensors", "matplotlib", "pycocotools")
 
     from uav_perception.datasets.catalogue import open_dataset  # noqa: PLC0415
     from uav_perception.training.team import assembled  # noqa: PLC0415
@@ -27,5 +27,9 @@ def main(arguments: Namespace) -> int:
         side=arguments.size,
     )
     with assembled() as team:
-        Trainer(recipe, team).train(open_dataset(arguments.data, arguments.classes))
+        trainer = Trainer(recipe, team)
+        if arguments.model == "sound":
+            trainer.train_sound(arguments.data)
+        else:
+            trainer.train(open_dataset(arguments.data, arguments.classes))
     return 0

@@ -23,6 +23,8 @@ from uav_perception.faults import Faults
 from uav_perception.imaging.boxes import centres, mapped
 from uav_perception.imaging.camera_motion import UNKNOWN_MOTION, CameraMotion
 from uav_perception.imaging.decoding import decode
+from uav_perception.imaging.health import CameraHealth
+from uav_perception.imaging.lenses import fov_of
 from uav_perception.imaging.optics import motion_between
 from uav_perception.imaging.registration import Registration
 from uav_perception.sitefile.sensors import Rig
@@ -44,6 +46,8 @@ class Detector:
         self.motions = {band: CameraMotion() for band in rig.cameras}
         self.sizes: dict[Band, Floats] = {}
         self._rig = rig
+        fixed = rig.fixed and not rig.mount
+        self._health = {band: CameraHealth(band, fixed=fixed) for band in rig.cameras}
         self._pose = NO_POSE
         if finder.card.inputs == "bgr+thermal" and len(rig.cameras) == 2 and not rig.ir_to_rgb:
             _log.warning("%s has no `ir_to_rgb`, so the net sees each camera alone", rig.name)
@@ -70,7 +74,8 @@ class Detector:
         camera: Band = "rgb" if "rgb" in self.sizes else "ir"
         width, height = map(int, self.sizes[camera])
         bands = tuple(band for band in BANDS if band in found)
-        view = View(self._rig.name, camera, pair.number, width, height, bands, pair.pose)
+        faults = tuple(self._health[band].step(pair.stamp, found[band].grey) for band in bands)
+        view = View(self._rig.name, camera, pair.number, width, height, bands, pair.pose, faults)
         motion = self._camera_motion(found, camera, pair.pose)
         return Detections(pair.stamp, view, motion, tuple(detections))
 
@@ -98,7 +103,11 @@ class Detector:
             if band != camera:
                 to_rgb = np.vstack([self._ir_to_rgb(), (0, 0, 1)])
                 motion = to_rgb[:2] @ np.vstack([motion, (0, 0, 1)]) @ np.linalg.inv(to_rgb)
-        if np.isnan(motion[0, 0]) and self._rig.mount and (fov := self._rig.cameras[camera].fov):
+        if (
+            np.isnan(motion[0, 0])
+            and self._rig.mount
+            and (fov := fov_of(self._rig.cameras[camera]))
+        ):
             return motion_between(before, pose, self.sizes[camera], fov, self._rig.tilt)
         return motion
 

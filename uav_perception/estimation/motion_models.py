@@ -46,6 +46,7 @@ class MotionModels:
 
     `accelerations` is each model's white acceleration (length²/s³). `jerks` is the white jerk
     (length²/s⁵) of the acceleration and turn models. `shares` is how common each mode is.
+    `scales` multiplies the noises on each axis.
     """
 
     axes: int
@@ -53,6 +54,7 @@ class MotionModels:
     jerks: tuple[float, float]
     dwell: float
     shares: tuple[float, float, float] = (0.6, 0.2, 0.2)
+    scales: tuple[float, ...] | None = None
 
     def start(self, means: Floats, covariances: Floats) -> Imm:
         return Imm.start(means, covariances, np.array(self.shares))
@@ -115,7 +117,7 @@ class MotionModels:
                 power = 2 * order + 1 - row - column
                 divisor = power * math.factorial(order - row) * math.factorial(order - column)
                 blocks[power - 1, :, row, column] += np.divide(densities, divisor)
-        return self._for_all_axes(blocks)
+        return np.kron(blocks, np.diag(self.scales or [1] * self.axes)).reshape(len(blocks), -1)
 
     def _for_all_axes(self, blocks: Floats) -> Floats:
         return np.kron(blocks, np.eye(self.axes)).reshape(len(blocks), -1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -12,7 +12,6 @@ from uav_perception.errors import InputError
 from uav_perception.estimation.assignment import assign
 
 _UNCHECKED = {
-    "id",
     "track_id",
     "drone_probability",
     "zones",
@@ -20,6 +19,9 @@ _UNCHECKED = {
     "sightings",
     "reason",
     "mode",
+    "evidence",
+    "position",
+    "time_to_entry",
 }
 
 
@@ -28,6 +30,7 @@ class Expected(BaseModel):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
+    id: int | None = None
     level: Level
     event: Event = "new"
     label: Literal["drone", "bird", "airplane", "helicopter", "unknown"] | None = None
@@ -46,6 +49,9 @@ class Expected(BaseModel):
         return on_time and self.level == alert.level and self.label in {None, alert.label}
 
 
+Line = TypeVar("Line", Expected, Alert)
+
+
 def load_expected(path: Path) -> list[Expected]:
     expected = []
     text = path.read_text(encoding="utf-8-sig", errors="replace")
@@ -60,12 +66,22 @@ def load_expected(path: Path) -> list[Expected]:
                 f"{path}, line {number}: {key}{first['msg']}: write one JSON object a line, in "
                 'UTF-8, such as {"level": "alarm", "stamp": 12.5}'
             ) from None
-    return [line for line in expected if line.event != "end"]
+    return _changes(expected)
+
+
+def _changes(events: Iterable[Line]) -> list[Line]:
+    levels: dict[int | None, str] = {}
+    changes = []
+    for event in events:
+        if event.event != "end" and (event.id is None or levels.get(event.id) != event.level):
+            changes.append(event)
+        levels[event.id] = event.level
+    return changes
 
 
 def differences(expected: Sequence[Expected], alerts: Iterable[Alert]) -> list[str]:
-    """A line for each missing or extra alert. Every `new` and `update` event counts."""
-    raised = [alert for alert in alerts if alert.event != "end"]
+    """A line for each missing or extra alert. Each start and change of level counts."""
+    raised = _changes(alerts)
     fits = np.reshape(
         [want.fits(alert) for want in expected for alert in raised], (len(expected), len(raised))
     )

@@ -1,219 +1,210 @@
-"""Merges all sensors' observations into one track for each target."""
+"""Merges all sensors' scans into one track for each target."""
 
-import itertools
-import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from uav_perception.datatypes import DRONE, SECOND, Floats, FusedTracks, Integers
-from uav_perception.estimation.assignment import assign
-from uav_perception.estimation.imm import Imm
-from uav_perception.estimation.motion_models import MotionModels
-from uav_perception.fusion.geometry import direction, spherical, wrapped
-from uav_perception.fusion.observation import (
-    AZIMUTH,
-    RANGE,
-    Comparison,
-    Observation,
-    Scan,
-    compare,
-)
-from uav_perception.fusion.target import Target
+from uav_perception.datatypes import DRONE, Floats, FusedTrack, Integers
+from uav_perception.fusion.births import first_estimates, with_acceleration
+from uav_perception.fusion.classing import Classer
+from uav_perception.fusion.hints import credit
+from uav_perception.fusion.life_cycle import LifeCycle
+from uav_perception.fusion.matching import NO_ROWS, Matcher
+from uav_perception.fusion.observation import NO_LEAD, Scan, Sensor
+from uav_perception.fusion.picture import Painter
+from uav_perception.fusion.targets import ANGLES, ERRORS, Targets
+from uav_perception.fusion.triangulation import Triangulator
 
-_MODELS = MotionModels(axes=3, accelerations=(0.5, 4.0, 1.0), jerks=(10.0, 2.0), dwell=4.0)
-_GATE = 20.0
-_LOYALTY = 6.0  # a camera track changes target only for a clearly better one
-_WORST_COST = 100.0
-_UNKNOWN_ELEVATION = (math.radians(3), math.radians(8))
-_UNKNOWN_SPEED = (35.0, 35.0, 6.0)
-_SOUND_GATE = 3.0
-_NOT_THAT_CLASS = 0.1
-_NOWHERE = np.full(9, np.nan), np.full((9, 9), np.nan)
+MOST_TARGETS = 3000
+_MISS_SCORE = -1.6
+_SHARE_STEP = 0.2
+_TIDY_EVERY = 0.45  # seconds
+_TRIANGULATE_EVERY = 0.19
+_JOINING_TIME, _CROSSING_TIME = 0.45, 0.7
 
 
 class Fuser:
-    """Ranges start 3D tracks. Lines of sight and sounds join one, or stand without a range.
+    """Ranges, and lines of sight that cross, start 3D tracks. Others join one, or stand alone.
 
     With `own_ids`, a target takes the identity of the camera track that shows it.
     """
 
-    def __init__(self, *, first_id: int = 1, own_ids: bool = False) -> None:
-        self._ids = itertools.count(first_id)
-        self._own_ids = own_ids
+    def __init__(
+        self,
+        sensors: Sequence[Sensor],
+        classer: Classer,
+        *,
+        first_id: int = 1,
+        own_ids: bool = False,
+    ) -> None:
+        self._sensors, self._classer, self._painter = sensors, classer, Painter(sensors)
+        self._columns = {sensor.name: index for index, sensor in enumerate(sensors)}
+        self._next_id, self._own_ids = first_id, own_ids
         self.reset()
 
     def reset(self) -> None:
-        self._imm = _MODELS.empty()
-        self._located: list[Target] = []
-        self._unlocated: list[Target] = []
-        self._now = 0
+        self._targets = Targets.new(NO_ROWS, len(self._sensors), 0)
+        self._life, self._triangulator = LifeCycle(self._sensors), Triangulator(self._sensors)
+        self._matcher = Matcher(self._sensors)
+        self._now = self._tidied = self._triangulated = -np.inf
 
-    def step(self, now: int, scans: Iterable[Scan]) -> FusedTracks:
-        self._expire(now)
-        if self._located:
-            _MODELS.predict(self._imm, (now - self._now) / SECOND)
+    def step(self, now: float, scans: Iterable[Scan]) -> tuple[FusedTrack, ...]:
+        targets = self._targets
+        targets.predict(now - self._now)
         self._now = now
         for scan in scans:
-            self._note_absences(scan)
-            if not scan.observations:
-                continue
-            if np.isfinite(scan.observations[0].values[RANGE]):
-                self._take_plots(scan)
-            elif scan.observations[0].track_id is not None:
-                self._take_sightings(scan)
-            else:
-                for observation in scan.observations:
-                    self._take_sound(scan, observation)
-        self._expire(now)
-        estimates = [*zip(*self._imm.combined(), strict=True), *[_NOWHERE] * len(self._unlocated)]
-        tracks = [
-            target.report(now, *estimate)
-            for target, estimate in zip(self._located + self._unlocated, estimates, strict=True)
-            if target.confirmed
-        ]
-        return FusedTracks(now, tuple(sorted(tracks, key=lambda track: track.id)))
+            self._take(scan)
+        if not len(targets):
+            return ()
+        if now - self._triangulated > _TRIANGULATE_EVERY:
+            self._triangulate()
+        self._life.age(targets, now)
+        estimates = targets.estimates()
+        if now - self._tidied > _TIDY_EVERY:
+            self._classer.watch(targets, *estimates, min(now - self._tidied, 1))
+            self._life.merge_twins(targets, *estimates)
+            self._tidied = now
+        return self._painter.tracks(targets, now, estimates, self._classer.classes(targets, now))
 
-    def _expire(self, now: int) -> None:
-        """A target that radar has lost lives on, without a range, while another sensor has it."""
-        for target in self._located + self._unlocated:
-            target.expire(now)
-        ranged = np.array([target.ranged for target in self._located], bool)
-        unranged = [*self._unlocated, *itertools.compress(self._located, ~ranged)]
-        self._unlocated = [target for target in unranged if target.contacts]
-        self._located, self._imm = (
-            list(itertools.compress(self._located, ranged)),
-            self._imm[ranged.nonzero()[0]],
-        )
+    def _take(self, scan: Scan) -> None:
+        targets, index = self._targets, self._columns[scan.sensor.name]
+        self._life.note_scan(index, self._now)
+        if scan.ages is not None:
+            scan = _brought_forward(scan, scan.ages)
+        owners = self._owners(scan, index)
+        if not len(scan.values):
+            if scan.leads is None:
+                self._note_misses(index, NO_ROWS)
+                scan.sensor.note_unexplained(0)
+            return
+        if scan.sensor.hints:
+            beliefs = self._classer.classes(targets, self._now, without=index)[0]
+            rows, columns = credit(scan, index, targets, self._sensors, beliefs)
+        else:
+            rows, columns = self._matcher.match(targets, scan, index, owners, self._now)
+        if scan.leads is None:
+            self._note_misses(index, rows)
+            scan.sensor.note_unexplained(len(scan.values) - len(rows))
+        self._note(scan, index, self._settle(scan, index, owners, rows, columns))
 
-    def _note_absences(self, scan: Scan) -> None:
-        alive = {None, *(observation.track_id for observation in scan.observations)}
-        for target in self._located:
-            target.doubt(scan.sensor)
-        for target in self._located + self._unlocated:
-            if target.followed_as(scan.sensor) not in alive:
-                del target.contacts[scan.sensor.name]
+    def _owners(self, scan: Scan, index: int) -> Integers:
+        """The row that has each of the scan's leads, or -1. Leads that it lacks have ended."""
+        owners, leads = np.full(len(scan.values), -1), self._targets.leads[:, index]
+        if scan.leads is not None and len(leads):
+            rows, columns = np.nonzero(leads[:, None] == scan.leads)
+            owners[columns], leads[:] = rows, NO_LEAD
+            leads[rows] = scan.leads[columns]
+        return owners
 
-    def _take_plots(self, scan: Scan) -> None:
-        comparison = self._compare(scan)
-        newness = np.array([0 if target.confirmed else _LOYALTY for target in self._located])
-        costs = np.where(comparison.distances < _GATE, comparison.costs + newness[:, None], np.inf)
-        rows, columns = assign(costs, _WORST_COST)
-        self._update(comparison, rows, columns)
-        for row, column in zip(rows, columns, strict=True):
-            self._located[row].note(scan, scan.observations[column])
-        for column, observation in enumerate(scan.observations):
-            if column not in columns:
-                self._imm += _start_at(scan.sensor.origin, observation)
-                self._located.append(Target(next(self._ids)))
-                self._located[-1].note(scan, observation)
+    def _note_misses(self, index: int, hit: Integers) -> None:
+        targets = self._targets
+        missed = targets.shares[:, index] > 0
+        missed[hit] = False
+        targets.scores += _MISS_SCORE * (missed & ~targets.confirmed)
+        targets.shares[:, index] *= 1 - _SHARE_STEP
 
-    def _take_sightings(self, scan: Scan) -> None:
-        owners = {t.followed_as(scan.sensor): t for t in self._located + self._unlocated}
-        chosen = self._match_sightings(scan) if self._located else {}
-        for column, observation in enumerate(scan.observations):
-            owner, target = owners.get(observation.track_id), chosen.get(column)
-            if owner in self._unlocated and target:
-                self._unlocated.remove(owner)
-                target.absorb(owner)
-            elif owner in self._unlocated:
-                target = owner
-            elif (
-                owner
-                and owner is not target
-                and owner.followed_as(scan.sensor) == observation.track_id
-            ):
-                if (brought := owner.release(scan.sensor)) and target:
-                    target.absorb(Target(brought, owner.hits))
-                elif brought:
-                    self._unlocated.append(target := Target(brought))
-            (target or self._new_unlocated(observation)).note(scan, observation)
+    def _settle(
+        self, scan: Scan, index: int, owners: Integers, rows: Integers, columns: Integers
+    ) -> Integers:
+        """A target for each of the scan's rows: its match, the one it alone makes, or a new one."""
+        targets, homes = self._targets, np.full(len(owners), -1)
+        homes[columns] = rows
+        if (
+            scan.leads is not None
+            and (unsettled := np.flatnonzero((owners >= 0) & (homes != owners))).size
+        ):
+            taken = set(rows.tolist())
+            for column in unsettled.tolist():
+                homes[column] = self._move(
+                    scan, index, column, int(owners[column]), int(homes[column]), taken
+                )
+        new = np.flatnonzero(homes < 0)[: max(MOST_TARGETS - len(targets), 0)]
+        if len(new):
+            ids: Integers = self._next_id + np.arange(len(new))
+            self._next_id += len(new)
+            sighted = scan.sights is not None
+            if sighted and self._own_ids and scan.leads is not None:
+                ids = scan.leads[new]
+            more = Targets.new(ids, len(self._sensors), self._now)
+            more.scores[:] = scan.sensor.birth_score
+            # A line of sight is not shown until it has had the chance to join another sensor's.
+            more.confirmed[:] = scan.leads is not None and (self._own_ids or not sighted)
+            homes[new] = targets.extend(more)
+            if scan.sensor.ranges:
+                targets.locate(homes[new], *first_estimates(scan, new, self._now))
+        return homes
 
-    def _match_sightings(self, scan: Scan) -> dict[int, Target]:
-        """Choose a located target for each line of sight that has one, and refine its track."""
-        if np.isnan(scan.observations[0].values[AZIMUTH]):
-            return {}
-        comparison = self._compare(scan)
-        ids = [observation.track_id for observation in scan.observations]
-        held = np.array([[t.followed_as(scan.sensor) == i for i in ids] for t in self._located])
-        confirmed = np.array([[target.confirmed] for target in self._located])
-        near = confirmed & (comparison.distances < np.where(held, _GATE, _GATE / 2))
-        far = (confirmed & (comparison.distances > 2 * _GATE)).tolist()
-        near &= ~np.array(
-            [t.strangers(scan, row) for t, row in zip(self._located, far, strict=True)]
-        )
-        # A camera cannot make out a drone beyond its reach, so that is a nearer target.
-        beyond = (
-            np.linalg.norm(self._imm.mean()[:, :3] - scan.sensor.origin, axis=1) > scan.sensor.reach
-        )
-        near &= ~np.outer(beyond, [seen.classes[DRONE] > 0.5 for seen in scan.observations])
-        rows, columns = assign(
-            np.where(near, comparison.costs - _LOYALTY * held, np.inf), _WORST_COST
-        )
-        fresh = np.array([scan.observations[column].fresh for column in columns], bool)
-        self._update(comparison, rows[fresh], columns[fresh])
-        return {int(column): self._located[row] for row, column in zip(rows, columns, strict=True)}
+    def _move(
+        self, scan: Scan, index: int, column: int, owner: int, home: int, taken: set[int]
+    ) -> int:
+        """For a lead that did not match the target that had it: its row, or -1 for a new one."""
+        targets = self._targets
+        others = np.delete(targets.leads[owner], index) != NO_LEAD
+        if not targets.located[owner] and not (scan.sensor.hints and others.any()):
+            if home >= 0:
+                targets.leads[home, index] = NO_LEAD
+                targets.absorb(home, owner)
+            return home if home >= 0 else owner
+        if home < 0 and owner not in taken and scan.fresh is not None and not scan.fresh[column]:
+            return owner
+        lately = self._now - np.delete(targets.seen[owner], index) < 1
+        if (
+            home < 0
+            and owner not in taken
+            and not (scan.sensor.ranges or scan.sensor.hints or lately.any())
+        ):
+            # The filter has lost it, and this camera has not.
+            targets.located[owner], targets.strains[owner] = False, 0
+            return owner
+        targets.release(np.array([owner]), index)
+        return home
 
-    def _take_sound(self, scan: Scan, observation: Observation) -> None:
-        """Credit a sound to the likeliest target in its direction; never to a known bird."""
-        name, loudest = scan.sensor.name, observation.classes.argmax()
-        positions = [*self._imm.mean()[:, None, :3], *[None] * len(self._unlocated)]
-        own, fits = None, {}
-        for target, position in zip(self._located + self._unlocated, positions, strict=True):
-            belief = target.classes(without=name)[loudest]
-            if set(target.contacts) == {name}:
-                own = target
-            elif target.contacts and target.confirmed and belief > _NOT_THAT_CLASS:
-                points = _line_of_sight(target) if position is None else position
-                if (miss := _sound_miss(scan, observation, points)) < _SOUND_GATE:
-                    fits[target] = miss**2 / 2 - math.log(belief) - (name in target.contacts)
-        source = min(fits, key=fits.__getitem__, default=own) or self._new_unlocated(observation)
-        if own and own is not source:
-            self._unlocated.remove(own)
-            source.absorb(own)
-        source.note(scan, observation)
+    def _note(self, scan: Scan, index: int, homes: Integers) -> None:
+        targets, columns = self._targets, np.flatnonzero(homes >= 0)
+        rows = homes[columns]
+        if scan.leads is not None:
+            changed = rows[targets.leads[rows, index] != scan.leads[columns]]
+            targets.shares[changed, index] = targets.strains[changed, index] = 0
+            targets.leads[rows, index] = scan.leads[columns]
+            if scan.sensor.ranges:
+                targets.confirmed[rows] = True
+        if scan.words is not None:
+            said = columns[~np.isnan(scan.words[columns, DRONE])]
+            targets.words[homes[said], index] = scan.words[said]
+            targets.worded[homes[said], index] = scan.time
+        if scan.fresh is not None:
+            columns = columns[scan.fresh[columns] | (targets.seen[rows, index] < -1e8)]
+            rows = homes[columns]
+        if not scan.sensor.ranges:
+            targets.sights[rows, index, ANGLES] = scan.values[columns]
+            targets.sights[rows, index, ERRORS] = scan.errors[columns]
+            if scan.sights is not None:
+                targets.sights[rows, index, 2:6] = scan.sights[columns]
+        elif scan.leads is None:
+            before = targets.shares[rows, index]
+            targets.shares[rows, index] = np.where(before > 0, before + _SHARE_STEP, 0.6)
+        targets.seen[rows, index] = np.maximum(targets.seen[rows, index], scan.time)
 
-    def _new_unlocated(self, observation: Observation) -> Target:
-        own = observation.track_id if self._own_ids else None
-        self._unlocated.append(Target(next(self._ids) if own is None else own))
-        return self._unlocated[-1]
-
-    def _compare(self, scan: Scan) -> Comparison:
-        return compare(scan, *self._imm.combined(), (self._now - scan.time) / SECOND)
-
-    def _update(self, comparison: Comparison, rows: Integers, columns: Integers) -> None:
-        jacobians = comparison.jacobians[rows] * comparison.measured[columns, :, None]
-        expected = (jacobians @ self._imm[rows].mean()[..., None])[..., 0]
-        values = expected + comparison.residuals[rows, columns]
-        self._imm.update(rows, values, jacobians, comparison.variances[columns])
-
-
-def _start_at(origin: Floats, plot: Observation) -> Imm:
-    azimuth, elevation, distance, rate = plot.values.tolist()
-    errors = plot.errors.copy()
-    if math.isnan(elevation):
-        elevation, errors[1] = _UNKNOWN_ELEVATION
-    outward, leftward = direction(azimuth, elevation), direction(azimuth + math.pi / 2, 0)
-    axes = np.column_stack([outward, leftward, np.cross(outward, leftward)])
-    mean, speeds = np.zeros(9), np.array(_UNKNOWN_SPEED)
-    mean[:3] = origin + distance * outward
-    if not math.isnan(rate):
-        mean[3:6], speeds[0] = rate * outward, errors[3]
-    spreads = np.concatenate([errors[2:3], distance * errors[:2], speeds, np.full(3, 3.0)])
-    root = np.kron(np.eye(3), axes) * spreads
-    return _MODELS.start(mean[None], (root @ root.T)[None])
-
-
-def _line_of_sight(target: Target) -> Floats:
-    """Points where a target without a range could be; NaN if even its direction is unknown."""
-    contact = target.best_contact()
-    azimuth, elevation = contact.observation.values[:2]
-    distances = contact.sensor.reach * np.geomspace(0.02, 1, 24)[:, None]
-    return contact.sensor.origin + distances * direction(azimuth, np.nan_to_num(elevation))
+    def _triangulate(self) -> None:
+        targets, self._triangulated = self._targets, self._now
+        if (targets.located & (targets.placed | ~targets.confirmed)).all():
+            return
+        crossings, pending = self._triangulator.crossings(targets, self._now)
+        ages = self._now - targets.born - _JOINING_TIME
+        ages[pending] -= _CROSSING_TIME
+        targets.confirmed |= ~targets.located & (ages > 0)
+        for crossing in crossings:
+            row, other = crossing.rows
+            targets.absorb(row, other)
+            estimate = with_acceleration(crossing.mean[None], crossing.covariance[None])
+            targets.locate(np.array([row]), *estimate)
+            targets.ranged[row], targets.confirmed[row] = self._now, True
 
 
-def _sound_miss(scan: Scan, sound: Observation, points: Floats) -> float:
-    """The nearest audible point's distance from the sound's bearing, in standard deviations."""
-    seen = spherical(points - scan.sensor.origin)
-    misses = np.abs(wrapped(seen[:, AZIMUTH] - sound.values[AZIMUTH])) / sound.errors[AZIMUTH]
-    return float(np.where(seen[:, RANGE] > scan.sensor.reach, np.inf, np.nan_to_num(misses)).min())
+def _brought_forward(scan: Scan, ages: Floats) -> Scan:
+    """Positions and velocities of differing ages, as they would be at the scan's time."""
+    values, errors, ages = scan.values.copy(), scan.errors.copy(), ages[:, None]
+    values[:, :3] += ages * np.nan_to_num(values[:, 3:])
+    errors[:, :3] += ages * np.where(np.isnan(values[:, 3:]), 60, errors[:, 3:] + ages)
+    return replace(scan, values=values, errors=errors, ages=None)

@@ -1,62 +1,97 @@
-"""Checks reports as they arrive, holds them for the next fusion step and notices silence."""
+"""Checks reports as they arrive, holds them for the next fusion step and notices failed sensors."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from uav_perception.clocks import SiteClock
-from uav_perception.datatypes import SECOND, Report, Tracks
+from uav_perception.datatypes import SECOND, LensReport, Report, Spots, Tracks, Unreadable
 from uav_perception.errors import BrokenMessageError
 from uav_perception.faults import Faults
 from uav_perception.fusion.observation import Scan, Sensor
 
+SILENT = "silent"
 _SHORTEST_SILENCE = 1.5
-_MISSED_PERIODS = 2.5
+_SLACK = 0.85  # seconds by which a report may be overdue
+
+
+@dataclass(frozen=True)
+class Failure:
+    """`cause` is `SILENT`, or what is wrong with a camera's picture."""
+
+    sensor: Sensor
+    cause: str
+    ever_heard: bool = True
 
 
 class Intake:
     """Silence is judged by when reports arrive, so a sensor's own clock cannot hide it."""
 
-    def __init__(self, sensors: Iterable[Sensor]) -> None:
+    def __init__(self, sensors: Sequence[Sensor], late_window: float) -> None:
         self.faults = Faults()
-        self.clock = SiteClock()
+        self.clock = SiteClock(round(late_window * SECOND))
         self._sensors = {sensor.name: sensor for sensor in sensors}
+        self._parts = [(part, sensor) for sensor in sensors for part in sensor.parts]
+        self._epoch: int | None = None
         self._scans: list[Scan] = []
-        self._heard: dict[str, int] = {}
+        self._pictures: dict[str, Scan] = {}
+        self._heard: dict[str, tuple[int, str]] = {}
+
+    def seconds(self, time: int) -> float:
+        """Fusion's own clock. It starts near 0, where floats are fine enough."""
+        self._epoch = time if self._epoch is None else self._epoch
+        return (time - self._epoch) / SECOND
 
     def add(self, report: Report, now: int) -> None:
         name = report.view.rig if isinstance(report, Tracks) else report.sensor
         try:
             if name not in self._sensors:
                 raise BrokenMessageError("not in the site file: give every node the same one")
+            if isinstance(report, Unreadable):
+                raise BrokenMessageError(report.cause)
             sensor = self._sensors[name]
-            observations = sensor.observe(report)
-            placed = self.clock.place(name, report.stamp, now)
-            if placed is None:
-                raise BrokenMessageError("a stamp is over 1 s out of line: synchronise the clocks")
+            time = 0 if isinstance(report, LensReport) else self._time(sensor, report.stamp, now)
+            scan = sensor.observe(report, time)
         except BrokenMessageError as error:
             self.faults.note(name, error)
             return
-        if isinstance(report, Tracks):
+        if scan and isinstance(report, Tracks | Spots):
             # Successive track lists are filtered from the same pictures: the newest says it all.
-            self._scans = [scan for scan in self._scans if scan.sensor is not sensor]
-        self._scans.append(Scan(placed.time, sensor, observations))
-        self._heard.update(dict.fromkeys(sensor.heard(report), now))
+            self._pictures[name] = max(scan, self._pictures.get(name, scan), key=lambda s: s.time)
+        elif scan:
+            self._scans.append(scan)
+        self._heard.update((part, (now, fault)) for part, fault in sensor.condition(report).items())
 
     def take(self) -> list[Scan]:
         """The scans since the last call, in (stamp, sensor) order."""
-        scans, self._scans = self._scans, []
+        scans, self._scans, self._pictures = [*self._scans, *self._pictures.values()], [], {}
         return sorted(scans, key=lambda scan: (scan.time, scan.sensor.name))
 
     def reset(self) -> None:
-        self._scans.clear()
+        self.take()
         self._heard.clear()
-
-    def silences(self, now: int) -> dict[str, float | None]:
-        """Seconds since each silent part's last usable report; None if there never was one."""
-        silent: dict[str, float | None] = {}
         for sensor in self._sensors.values():
-            limit = max(_SHORTEST_SILENCE, _MISSED_PERIODS * sensor.period)
-            for part in sensor.parts:
-                age = (now - self._heard[part]) / SECOND if part in self._heard else None
-                if age is None or age > limit:
-                    silent[part] = age
-        return silent
+            sensor.reset()
+
+    def failures(self, now: int) -> dict[str, Failure]:
+        """By the name of each part that is not working."""
+        failed = {}
+        for part, sensor in self._parts:
+            heard, fault = self._heard.get(part, (None, ""))
+            if (
+                heard is None
+                or now - heard > max(_SHORTEST_SILENCE, sensor.period + _SLACK) * SECOND
+            ):
+                failed[part] = Failure(sensor, SILENT, heard is not None)
+            elif fault:
+                failed[part] = Failure(sensor, fault)
+        return failed
+
+    def _time(self, sensor: Sensor, stamp: int, now: int) -> float:
+        if stamp:
+            stamp += round(sensor.clock.correction(stamp / SECOND) * SECOND)
+        placed = self.clock.place(sensor.name, stamp, now)
+        if placed is None:
+            raise BrokenMessageError("a stamp is too late, or ahead: synchronise the clocks")
+        if placed.jumped:
+            sensor.reset()
+        return self.seconds(placed.time)

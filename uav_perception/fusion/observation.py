@@ -1,111 +1,112 @@
 """What every kind of sensor is reduced to before it is fused."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, ClassVar
 
 import numpy as np
+import shapely
 
-from uav_perception.datatypes import NO_EVIDENCE, Floats
-from uav_perception.fusion.geometry import spherical, wrapped
+from uav_perception.datatypes import Flags, Floats, Integers
+from uav_perception.errors import BrokenMessageError
+from uav_perception.fusion.geometry import spherical
+from uav_perception.sitefile.sensors import Clock
 
 AZIMUTH, ELEVATION, RANGE, RANGE_RATE = range(4)
+NO_LEAD = -1
 
 
 @dataclass(frozen=True)
-class Observation:
-    """Azimuth, elevation, range and range rate of one target, each NaN where not measured.
+class Scan:
+    """One report: a row of `values` for each target, with NaN for what was not measured.
 
-    `track_id` is set by a sensor that follows targets itself, and `fresh` is false while it
-    coasts.
+    `time` is in seconds on fusion's own clock, and `errors` are the noise's standard deviations.
+    A sensor that follows targets itself gives each a number in `leads`; it is not `fresh` while
+    the sensor only predicts it. `words` are class probabilities, or NaN. `sights` have, for lines
+    of sight, the azimuth's and elevation's rates and a pixel's x and y. `ages` are seconds by
+    which a row is older than the scan.
     """
 
+    time: float
+    sensor: "Sensor"
     values: Floats
     errors: Floats
-    evidence: Floats | None = None
-    track_id: int | None = None
-    fresh: bool = True
-
-    @property
-    def classes(self) -> Floats:
-        return NO_EVIDENCE if self.evidence is None else self.evidence
+    leads: Integers | None = None
+    fresh: Flags | None = None
+    words: Floats | None = None
+    sights: Floats | None = None
+    ages: Floats | None = None
 
 
-class Sensor(Protocol):
-    """One file in `fusion/sensors` for each kind. An unsurveyed sensor's origin is NaN."""
+class Sensor:
+    """One file in `fusion/sensors` for each kind. An unsurveyed sensor's origin is NaN.
+
+    `biases` are the standard deviations of errors that stay the same from scan to scan.
+    `clutter` is how dense false and new targets are, for each unit of each value.
+    """
+
+    evidence: ClassVar[str]
+    """Which of `EVIDENCE` its words are."""
+    ranges: ClassVar[bool] = False
+    """Whether one row alone places a target."""
+    hints: ClassVar[bool] = False
+    """Whether it is too coarse to place anything, and only says what a target is."""
+    angular: ClassVar[bool] = True
+    """Whether its values start with an azimuth."""
 
     name: str
     origin: Floats
     reach: float
     period: float
+    clock: Clock
+    biases: Floats
+    clutter: float
+    ground: shapely.Geometry | None = None
+    """What it watches, or None for wherever it is that the site's zones lie."""
+    frame: str | None = None
+    birth_score = 0.0
+    """The log odds that a row which matches no target is a new one, and not clutter."""
 
     @property
     def parts(self) -> tuple[str, ...]:
-        """Names of the parts that can fall silent on their own."""
-        ...
+        """Names of the parts that can fail on their own."""
+        return (self.name,)
 
-    def heard(self, report: Any) -> tuple[str, ...]:
-        """The parts that this report shows to be working."""
-        ...
+    def condition(self, report: Any) -> dict[str, str]:  # noqa: ARG002
+        """The parts that this report comes from, each with its fault or an empty string."""
+        return {self.name: ""}
 
-    def observe(self, report: Any) -> list[Observation]:
+    def observe(self, report: Any, time: float) -> Scan | None:
         """Raises `BrokenMessageError` for a report that makes no sense."""
-        ...
+        raise NotImplementedError
 
+    def reset(self) -> None:
+        """Forget earlier reports: the clock has jumped."""
 
-@dataclass(frozen=True)
-class Scan:
-    """One report's observations, at a time on the site's clock."""
+    def note_unexplained(self, count: int) -> None:
+        """So many rows of its last scan matched no target."""
 
-    time: int
-    sensor: Sensor
-    observations: list[Observation]
+    def measure(self, positions: Floats, velocities: Floats) -> tuple[Floats, Floats]:
+        """The values that such targets would give, and their derivatives by both."""
+        offsets, count = positions - self.origin, len(self.biases)
+        values, slopes = np.empty((len(offsets), 4)), np.zeros((len(offsets), 4, 6))
+        values[:, :3] = spherical(offsets)
+        distance = np.maximum(values[:, RANGE, None], 1.0)
+        outward = offsets / distance
+        level = np.maximum(np.cos(values[:, ELEVATION, None]), 1e-3)
+        slopes[:, AZIMUTH, :2] = outward[:, 1::-1] * (-1, 1) / (distance * level * level)
+        slopes[:, ELEVATION, :3] = ((0, 0, 1) - outward * outward[:, 2:]) / (distance * level)
+        if count > RANGE:
+            values[:, RANGE_RATE] = rate = (outward * velocities).sum(axis=1)
+            slopes[:, RANGE, :3] = slopes[:, RANGE_RATE, 3:] = outward
+            slopes[:, RANGE_RATE, :3] = (velocities - rate[:, None] * outward) / distance
+        return values[:, :count], slopes[:, :count]
 
-
-@dataclass(frozen=True)
-class Comparison:
-    """Observations (columns) against located tracks (rows), linearised for a Kalman update."""
-
-    residuals: Floats
-    jacobians: Floats
-    variances: Floats
-    measured: Floats
-    distances: Floats
-    costs: Floats
-
-
-def compare(scan: Scan, means: Floats, covariances: Floats, lag: float) -> Comparison:
-    """Compare with where the tracks were `lag` seconds ago, when the scan was measured.
-
-    `distances` are squared Mahalanobis distances. `costs` add how much vaguer than the sensor the
-    track is, so that a vague track cannot take a sharp one's plot.
-    """
-    values = np.array([observation.values for observation in scan.observations])
-    errors = np.array([observation.errors for observation in scan.observations])
-    measured = np.isfinite(values)
-    errors = np.where(measured, errors, 1.0)
-    expected, jacobians = _measure(means[:, :3] - lag * means[:, 3:6] - scan.sensor.origin, means)
-    jacobians[:, :, 3:6] -= lag * jacobians[:, :, :3]
-    residuals = np.where(measured, values - expected[:, None], 0.0)
-    residuals[..., AZIMUTH] = wrapped(residuals[..., AZIMUTH])
-    noises = np.eye(4) * errors[:, None] ** 2
-    spreads = (jacobians @ covariances @ jacobians.swapaxes(1, 2))[:, None]
-    spreads = spreads * (measured[:, None] & measured[..., None]) + noises
-    distances = (residuals * np.linalg.solve(spreads, residuals[..., None])[..., 0]).sum(axis=2)
-    vagueness = np.linalg.slogdet(spreads)[1] - 2 * np.log(errors).sum(axis=1)
-    return Comparison(
-        residuals, jacobians, errors**2, measured * 1.0, distances, distances + vagueness
-    )
-
-
-def _measure(offsets: Floats, means: Floats) -> tuple[Floats, Floats]:
-    angles = spherical(offsets)
-    azimuth, elevation, distance = angles[:, 0], angles[:, 1], np.maximum(angles[:, 2:], 1.0)
-    outward = offsets / distance
-    leftward = np.column_stack([-np.sin(azimuth), np.cos(azimuth), np.zeros_like(azimuth)])
-    rate = (outward * means[:, 3:6]).sum(axis=1, keepdims=True)
-    jacobians = np.zeros((len(means), 4, means.shape[1]))
-    jacobians[:, AZIMUTH, :3] = leftward / np.maximum(distance * np.cos(elevation)[:, None], 1.0)
-    jacobians[:, ELEVATION, :3] = np.cross(outward, leftward) / distance
-    jacobians[:, RANGE, :3] = jacobians[:, RANGE_RATE, 3:6] = outward
-    jacobians[:, RANGE_RATE, :3] = (means[:, 3:6] - rate * outward) / distance
-    return np.hstack([angles, rate]), jacobians
+    def check_frame(self, frame: str) -> None:
+        """Without a `frame` in the site file, the first one heard is taken for the sensor's own."""
+        if self.frame is None and frame not in {"map", "odom", "earth"}:
+            self.frame = frame or None
+        if frame not in {self.frame, self.name, ""}:
+            raise BrokenMessageError(
+                f"a report is in the unknown frame {frame!r:.60}: publish in the sensor's own, "
+                "and name it with `frame` in the site file"
+            )

@@ -17,10 +17,12 @@ def focal_length(width: float, fov: float) -> float:
     return width / 2 / math.tan(math.radians(fov) / 2)
 
 
-def camera_axes(yaw: float, pitch: float) -> Floats:
-    """Columns: forward, left and up, of a camera turned left by `yaw` and up by `pitch`."""
+def camera_axes(yaw: float, pitch: float, roll: float = 0.0) -> Floats:
+    """Columns: forward, left and up, of a camera turned left, then up, then right side down."""
     cy, sy, cp, sp = math.cos(yaw), math.sin(yaw), math.cos(pitch), math.sin(pitch)
-    return np.array([[cy * cp, -sy, -cy * sp], [sy * cp, cy, -sy * sp], [sp, 0, cp]])
+    level = np.array([[cy * cp, -sy, -cy * sp], [sy * cp, cy, -sy * sp], [sp, 0, cp]])
+    cr, sr = math.cos(roll), math.sin(roll)
+    return level @ np.array([[1, 0, 0], [0, cr, -sr], [0, sr, cr]]) if roll else level
 
 
 def rays_through(pixels: Floats, size: Floats, focal: float) -> Floats:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import cast, get_args
 
 from uav_perception.classnames import IGNORED, our_class
-from uav_perception.datatypes import LABELS, Inputs
+from uav_perception.datatypes import LABELS, SOUNDS, Inputs
 from uav_perception.errors import InputError
 from uav_perception.inference.backend import Backend
 
@@ -38,7 +38,7 @@ def card_of(architecture: str, inputs: Inputs) -> Card:
 
 
 def metadata_for(architecture: str, inputs: Inputs | None) -> dict[str, str]:
-    classes = json.dumps([] if inputs == "grey" else LABELS)
+    classes = json.dumps([] if inputs == "grey" else SOUNDS if architecture == "sound" else LABELS)
     metadata = {"architecture": architecture, "format": FORMAT_VERSION, "classes": classes}
     return metadata | ({"inputs": inputs} if inputs else {})
 

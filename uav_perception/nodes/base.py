@@ -3,9 +3,9 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from diagnostic_msgs.msg import DiagnosticArray
 from rcl_interfaces.msg import ParameterDescriptor
@@ -20,7 +20,9 @@ from uav_perception.nodes.conversion import from_message, header, message_type, 
 from uav_perception.nodes.diagnostics import Meter
 from uav_perception.nodes.plan import LaunchOptions
 from uav_perception.recordings.messages import stamp_of
-from uav_perception.sitefile.sensors import Rig
+from uav_perception.sitefile.sensors import AnySensor, Rig
+
+Named = TypeVar("Named", bound=AnySensor)
 
 RECEIPTS = "/uav/replay/receipts"
 FUSED_TRACKS, ALERTS, STATUS = "/uav/tracks", "/uav/alerts", "/uav/status"
@@ -78,12 +80,13 @@ class SiteNode(Node):  # type: ignore[misc]
     def now(self) -> int:
         return self.bag_time if self.replaying else int(self.get_clock().now().nanoseconds)
 
-    def own_rig(self) -> Rig:
-        names = [rig.name for rig in self.site.rigs]
-        name = self._parameter("rig", names[0] if names else "")
+    def own(self, key: str, choices: Sequence[Named]) -> Named:
+        """The one that the parameter `key` names, or else the first."""
+        names = [choice.name for choice in choices]
+        name = self._parameter(key, names[0] if names else "")
         if name not in names:
-            raise InputError(f"the site has no rig {name!r}: set `rig` to one of {names}")
-        return self.site.rig(name)
+            raise InputError(f"the site has no such {key} {name!r}: set `{key}` to one of {names}")
+        return choices[names.index(name)]
 
     def health(self) -> Health:
         return Health()

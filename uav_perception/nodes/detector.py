@@ -11,7 +11,7 @@ from uav_perception.imaging.pairing import Pairer
 from uav_perception.nodes.base import Health, SiteNode, rig_topic
 from uav_perception.nodes.feed_input import FeedInput
 from uav_perception.pipeline import build_detector
-from uav_perception.recordings.messages import feeds_of
+from uav_perception.recordings.feeds import feeds_of
 
 
 class DetectorNode(SiteNode):
@@ -21,14 +21,16 @@ class DetectorNode(SiteNode):
         self, name: str, stop: threading.Event, finder: Finder | None = None, **settings: Any
     ) -> None:
         super().__init__(name, stop, **settings)
-        rig = self.own_rig()
+        rig = self.own("rig", self.site.rigs)
         self._pairer = Pairer(rig.cameras)
         self._detector = build_detector(self.site, rig, finder)
         self._send = self.sender(Detections, rig_topic(rig, "detections"))
         self._newest: tuple[Pair, float] | None = None
         self._waiting = threading.Condition()
         self._broken = 0
-        feeds = [feed for feed in feeds_of(self.site) if feed.sensor == rig.name]
+        feeds = [
+            feed for feed in feeds_of(self.site) if feed.sensor == rig.name and feed.for_detector
+        ]
         self._inputs = [FeedInput(self, feed, self._take) for feed in feeds]
         self.keep_time(
             lambda: self._offer(self._pairer.advance(self.now())),

@@ -1,33 +1,35 @@
 """A subscription to one sensor that adapts to whoever publishes it."""
 
+import importlib
 import logging
 import time
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any
 
 from rclpy.node import SubscriptionEventCallbacks  # its own module differs between distributions
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import CompressedImage, Image, JointState
 
-from uav_perception import msg
 from uav_perception.datatypes import Input
+from uav_perception.errors import InputError
 from uav_perception.nodes.base import SiteNode, kept
-from uav_perception.recordings import messages
-from uav_perception.recordings.messages import Feed
+from uav_perception.recordings.feeds import Feed
+from uav_perception.recordings.messages import read_message
 from uav_perception.resources import DDS_PROFILE
 
-MESSAGE_TYPES = {
-    messages.IMAGE: Image,
-    messages.COMPRESSED_IMAGE: CompressedImage,
-    messages.JOINTS: JointState,
-    messages.RADAR: msg.RadarReport,
-    messages.ACOUSTIC: msg.AcousticReport,
-}
 _DEPTH = 10
 _SILENT_AFTER = 1.5
 _LOG_AFTER = 10.0
 _LOSSES_TO_LOG = 10
 _log = logging.getLogger(__name__)
+
+
+def message_class(name: str) -> Any:
+    package, _, kind = name.split("/")
+    try:
+        return getattr(importlib.import_module(f"{package}.msg"), kind)
+    except ImportError:
+        raise InputError(f"{name} cannot be read: install the ROS package {package}") from None
 
 
 class FeedInput:
@@ -69,6 +71,7 @@ class FeedInput:
         problem = f"{self._feed.topic} is silent, with {len(offers)} publishers"
         if offers:
             problem += f" ({'; '.join(offers)}): check that the driver sends {self._feed.types[0]}"
+            problem += ", or install radar_msgs" * ("radar_msgs" in problem)
         else:
             graph = self._node.get_topic_names_and_types()
             others = [topic for topic, types in graph if set(types) & set(self._feed.types)]
@@ -86,7 +89,11 @@ class FeedInput:
     def _connect(self) -> None:
         if self._choice and (self._node.replaying or time.monotonic() - self._heard < 0.5):
             return
-        usable = [(topic, p) for topic, p in self._offers() if p.topic_type in self._feed.types]
+        usable = [
+            (topic, p)
+            for topic, p in self._offers()
+            if p.topic_type in self._feed.types and find_spec(p.topic_type.partition("/")[0])
+        ]
         if not usable:
             return
         topic, kind = usable[0][0], usable[0][1].topic_type
@@ -100,7 +107,7 @@ class FeedInput:
         qos = kept(_DEPTH) if self._node.replaying else QoSProfile(depth=_DEPTH, reliability=policy)
         handler = self._node.answering(topic, self._receive)
         self._subscription = self._node.create_subscription(
-            MESSAGE_TYPES[kind],
+            message_class(kind),
             topic,
             handler,
             qos,
@@ -110,4 +117,4 @@ class FeedInput:
 
     def _receive(self, message: Any) -> None:
         self._heard, self._logged = time.monotonic(), False
-        self._take(self._feed.read(message))
+        self._take(read_message(self._feed, message))

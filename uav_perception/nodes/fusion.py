@@ -1,4 +1,4 @@
-"""Camera tracks, radar and sound in; `/uav/tracks`, `/uav/alerts` and `/uav/status` out."""
+"""Camera tracks and the other sensors in; `/uav/tracks`, `/uav/alerts` and `/uav/status` out."""
 
 import logging
 import threading
@@ -18,7 +18,7 @@ from uav_perception.nodes.base import (
 from uav_perception.nodes.feed_input import FeedInput
 from uav_perception.outputs.result_files import describe_alert
 from uav_perception.pipeline import FUSION_PERIOD, Fusion, Result
-from uav_perception.recordings.messages import feeds_of
+from uav_perception.recordings.feeds import feeds_of
 
 _LAST_WORDS = 0.3  # seconds for the closing alerts to be delivered
 _log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class FusionNode(SiteNode):
         self._state = ""
         for rig in self.site.rigs:
             self.receive(Tracks, rig_topic(rig, "tracks"), self._take)
-        feeds = [feed for feed in feeds_of(self.site) if feed.kind in {"radar", "acoustic"}]
+        feeds = [feed for feed in feeds_of(self.site) if not feed.for_detector]
         self._inputs = [FeedInput(self, feed, self._take) for feed in feeds]
         self.keep_time(self._advance, self._finish, period=FUSION_PERIOD / SECOND / 2)
         if self.site.example and not exercise:
@@ -46,7 +46,7 @@ class FusionNode(SiteNode):
     def health(self) -> Health:
         intake = self._fusion.intake
         problems = [problem for feed in self._inputs for problem in feed.problems()]
-        problems += [f"no usable data from {part}" for part in intake.silences(self.now())]
+        problems += [f"{part} is {own.cause}" for part, own in intake.failures(self.now()).items()]
         details: dict[str, object] = {
             f"{n}_skew_s": f"{s:.3f}" for n, s in intake.clock.skews().items()
         }
@@ -79,4 +79,4 @@ class FusionNode(SiteNode):
                 )
             elif isinstance(result, SiteStatus) and result.state != self._state:
                 self._state, silent = result.state, ", ".join(result.silent_sensors)
-                _log.info("status: %s%s", result.state, silent and f" (silent: {silent})")
+                _log.info("status: %s%s", result.state, silent and f" (failed: {silent})")

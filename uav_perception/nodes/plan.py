@@ -101,6 +101,12 @@ def list_nodes(options: LaunchOptions, site: Site) -> list[NodePlan]:
         if not batched:
             nodes.append(NodePlan("detector", namespace, own, live, memory))
         nodes.append(NodePlan("tracker", namespace, own, live))
+    for executable, sensors in (("acoustic", site.microphones), ("adsb", site.adsb)):
+        nodes += [
+            NodePlan(executable, f"/uav/{own.name}", shared | {"sensor": own.name}, live)
+            for own in sensors
+            if live and own.source
+        ]
     if options.out:
         nodes.append(NodePlan("recorder", "/uav", shared, respawn=False, environment=memory))
     if not live:

@@ -15,7 +15,7 @@ from uav_perception.datatypes import SECOND
 from uav_perception.errors import InputError
 from uav_perception.nodes.base import RECEIPTS, SiteNode, kept
 from uav_perception.nodes.conversion import header
-from uav_perception.nodes.feed_input import MESSAGE_TYPES
+from uav_perception.nodes.feed_input import message_class
 from uav_perception.nodes.plan import list_nodes
 from uav_perception.recordings.bag_reader import Bag
 from uav_perception.recordings.messages import serialise
@@ -49,7 +49,7 @@ class PlayerNode(SiteNode):
         with Bag(Path(self.options.bag)) as bag:
             feeds = bag.feeds(self.site)
             outlets = {
-                t: self.create_publisher(MESSAGE_TYPES[bag.types[t]], t, kept(2)) for t in feeds
+                t: self.create_publisher(message_class(bag.types[t]), t, kept(2)) for t in feeds
             }
             self._wait(lambda: self._expected <= set(self._readers))
             began, first, now = time.monotonic(), None, None

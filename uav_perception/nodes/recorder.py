@@ -8,7 +8,7 @@ from uav_perception.datatypes import BANDS, Alert, Detections, FusedTracks, Site
 from uav_perception.nodes.base import ALERTS, FUSED_TRACKS, STATUS, SiteNode, rig_topic
 from uav_perception.nodes.feed_input import FeedInput
 from uav_perception.outputs.run_record import RunRecord
-from uav_perception.recordings.messages import feeds_of
+from uav_perception.recordings.feeds import feeds_of
 
 _LINGER = 0.6  # seconds, to hear the alerts that the fusion node ends as it stops
 

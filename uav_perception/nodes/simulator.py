@@ -6,8 +6,9 @@ import time
 
 from uav_perception.datatypes import SECOND
 from uav_perception.nodes.base import SiteNode
-from uav_perception.nodes.feed_input import MESSAGE_TYPES
-from uav_perception.recordings.messages import feed_for, feeds_of, serialise, to_message
+from uav_perception.nodes.feed_input import message_class
+from uav_perception.recordings.feeds import feed_for, feeds_of
+from uav_perception.recordings.messages import serialise, to_message
 from uav_perception.simulation.airport import Airport
 
 _DISCOVERY = 5 * SECOND // 2  # a listener can be known here a while before it knows us
@@ -18,8 +19,9 @@ class SimulatorNode(SiteNode):
         super().__init__(name, stop)
         self._airport = Airport(self.site, self.options.seed)
         self._outlets = {
-            feed: self.create_publisher(MESSAGE_TYPES[feed.types[0]], feed.topic, 5)
+            feed: self.create_publisher(message_class(feed.types[0]), feed.topic, 5)
             for feed in feeds_of(self.site)
+            if feed.kind != "lens"
         }
 
     def run(self) -> None:

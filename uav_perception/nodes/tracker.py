@@ -13,7 +13,7 @@ class TrackerNode(SiteNode):
 
     def __init__(self, name: str, stop: threading.Event) -> None:
         super().__init__(name, stop)
-        rig = self.own_rig()
+        rig = self.own("rig", self.site.rigs)
         self._tracker = NamedTracker(self.site, first_id=self.first_id)
         self._send = self.sender(Tracks, rig_topic(rig, "tracks"))
         self._frame: int | None = None

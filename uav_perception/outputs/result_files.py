@@ -1,10 +1,11 @@
 """The files that a run leaves: detections, tracks, fused tracks and alerts."""
 
 import json
+import math
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -64,15 +65,29 @@ def position_row(stamp: int, identity: int, position: Floats, label: str) -> str
 def describe_alert(alert: Alert) -> str:
     """One line for a person."""
     if alert.level == "coverage":
-        what = f"{alert.sensors[0]} {'is' if alert.event == 'new' else 'was'} silent"
+        what = alert.sensors[0]
+        if alert.event != "end":
+            what = "; ".join([f"{what} is {alert.reason}", *alert.evidence])
     else:
+        where = f"{alert.time_to_entry:.0f} s from" if alert.time_to_entry > 0 else "in"
         what = (
             f"{alert.label}, track {alert.track_id}, drone {alert.drone_probability:.0%}, "
-            f"in {', '.join(alert.zones)}, by {', '.join(alert.sensors)}"
+            f"{where} {', '.join(alert.zones)}, by {', '.join(alert.sensors)}"
         )
     mode = "" if alert.mode == "live" else f"{alert.mode.upper()} "
     event = f"end ({alert.reason})" if alert.event == "end" else alert.event
     return f"{mode}{alert.level.upper()} {event}: {what}"
+
+
+def _plain(value: Any) -> Any:
+    """For JSON, which has no NaN."""
+    if isinstance(value, dict):
+        return {key: _plain(own) for key, own in value.items()}
+    if isinstance(value, tuple | np.ndarray):
+        return [_plain(own) for own in value]
+    if isinstance(value, float):
+        return None if math.isnan(value) else round(value, 4)
+    return value
 
 
 class ResultFiles(ExitStack):
@@ -123,8 +138,9 @@ class ResultFiles(ExitStack):
 
     def write_alert(self, alert: Alert) -> None:
         fields = asdict(alert) | {"stamp": alert.stamp / SECOND}
-        fields["drone_probability"] = round(alert.drone_probability, 4)
-        print(json.dumps(fields), file=self._alerts, flush=True)
+        print(
+            json.dumps(_plain(fields) | {"stamp": fields["stamp"]}), file=self._alerts, flush=True
+        )
 
     def _create(self, path: Path) -> TextIO:
         return self.enter_context(path.open("x", encoding="utf-8"))

@@ -9,7 +9,8 @@ from typing import Any
 from rosbags.highlevel import AnyReader
 
 from uav_perception.errors import InputError
-from uav_perception.recordings.messages import COMPRESSED_IMAGE, IMAGE, Feed, feeds_of, typestore
+from uav_perception.recordings.feeds import COMPRESSED_IMAGE, IMAGE, Feed, feeds_of
+from uav_perception.recordings.messages import typestore
 from uav_perception.sitefile.loading import build_site, parse_site
 from uav_perception.sitefile.schema import Site
 
@@ -39,6 +40,7 @@ class Bag:
                 f"{path} is not a readable bag ({cause}): give a whole MCAP, SQLite3 or ROS 1 bag"
             ) from None
         self._connections = [c for c in self._reader.connections if c.msgcount]
+        self._share_types()
         self.types = {_absolute(c.topic): c.msgtype for c in self._connections}
 
     def __enter__(self) -> "Bag":
@@ -64,7 +66,7 @@ class Bag:
                 f"{self.path} has several cameras ({', '.join(sorted(pictures))}): "
                 "say which is which in a site file"
             )
-        return build_site({"rigs": [{"name": "camera", **cameras}]}, str(self.path))
+        return build_site({"rigs": [{"name": "camera", "fixed": False, **cameras}]}, str(self.path))
 
     def feeds(self, site: Site) -> dict[str, Feed]:
         """The site's feeds by their topic in the bag.
@@ -80,7 +82,8 @@ class Bag:
                 missing.append(feed)
         used = {topic for feed in found.values() for topic in feed.topics}
         for feed in missing:
-            spare = [t for t, kind in self.types.items() if kind in feed.types and t not in used]
+            ours = [own for own in feed.types if "PointCloud2" not in own]  # lidars send them too
+            spare = [t for t, kind in self.types.items() if kind in ours and t not in used]
             if spare or not found or feed.topic in self.types:
                 raise InputError(
                     f"{self.path} has no {feed.types[0]} on {feed.topic}: correct the site file. "
@@ -102,6 +105,17 @@ class Bag:
                 yield time, _absolute(connection.topic), message
         except Exception as error:  # noqa: BLE001 - as above
             raise InputError(f"{self.path} is damaged ({error}): copy or record it again") from None
+
+    def _share_types(self) -> None:
+        """Learn the bag's own definitions, such as `radar_msgs`, so that they can be replayed."""
+        theirs, ours = self._reader.typestore.fielddefs, typestore()
+        ours.register(
+            {
+                k: v
+                for k, v in theirs.items()
+                if k.startswith("radar_msgs/") and k not in ours.fielddefs
+            }
+        )
 
     def _contents(self) -> str:
         listed = ", ".join(f"{topic} ({kind})" for topic, kind in sorted(self.types.items()))

@@ -8,18 +8,20 @@ from rosbags.rosbag2 import StoragePlugin, Writer
 
 from uav_perception.datatypes import Input
 from uav_perception.recordings.bag_reader import SITE_TOPIC
-from uav_perception.recordings.messages import (
-    TEXT,
-    feed_for,
-    feeds_of,
-    serialise,
-    to_message,
-    typestore,
-)
+from uav_perception.recordings.feeds import TEXT, feed_for, feeds_of
+from uav_perception.recordings.messages import serialise, to_message, typestore
 from uav_perception.sitefile.schema import Site
 
 if TYPE_CHECKING:
     from rosbags.interfaces import Connection
+
+
+# A source's address may hold a password.
+_PRIVATE: Any = {
+    "inference": True,
+    "microphones": {"__all__": {"source"}},
+    "adsb": {"__all__": {"source"}},
+}
 
 
 def write_bag(path: Path, site: Site, inputs: Iterable[tuple[int, Input]]) -> None:
@@ -30,7 +32,7 @@ def write_bag(path: Path, site: Site, inputs: Iterable[tuple[int, Input]]) -> No
     def messages() -> Iterator[tuple[int, str, Any]]:
         for count, (time, item) in enumerate(inputs):
             if count == 0:
-                yield time, SITE_TOPIC, text(site.model_dump_json(exclude={"inference"}))
+                yield time, SITE_TOPIC, text(site.model_dump_json(exclude=_PRIVATE))
             feed = feed_for(feeds, item)
             yield time, feed.topics[-1], to_message(item, feed, compress=True)
 

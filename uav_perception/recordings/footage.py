@@ -23,8 +23,7 @@ class Video:
     """A video file or stream. Stamps are its own, from 0, unless `fps` overrides them."""
 
     def __init__(self, source: str, *, fps: float | None = None) -> None:
-        address = urlsplit(source)
-        self._name = f"{address.scheme}://{address.hostname}" if "://" in source else source
+        self._name = public_name(source)
         if "://" not in source and not Path(source).exists():
             raise InputError(f"{source} does not exist: give a video file or a folder of frames")
         try:
@@ -98,6 +97,12 @@ def list_pictures(folder: Path) -> list[Path]:
 def natural_order(path: Path) -> list[Any]:
     pieces = re.split(r"([0-9]+)", path.name.lower())
     return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)]
+
+
+def public_name(source: str) -> str:
+    """A URL may hold a password, so only its host is ever shown."""
+    address = urlsplit(source)
+    return f"{address.scheme}://{address.hostname}" if "://" in source else source
 
 
 def open_footage(source: str, *, fps: float | None) -> Video | FrameFolder:

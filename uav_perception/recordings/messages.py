@@ -3,9 +3,9 @@
 rclpy and rosbags messages have the same fields, so one reader serves both.
 """
 
-from dataclasses import astuple, dataclass
+from dataclasses import fields
 from functools import cache
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import cv2
 import numpy as np
@@ -13,89 +13,83 @@ import numpy as np
 from uav_perception.datatypes import (
     SECOND,
     AcousticReport,
-    Band,
+    AdsbReport,
+    Aircraft,
     Frame,
     Input,
+    LensReport,
     MountPose,
     RadarPlot,
     RadarReport,
+    RfReport,
+    RfSignal,
+    Unreadable,
 )
+from uav_perception.errors import BrokenMessageError
+from uav_perception.recordings.feeds import COMPRESSED_IMAGE, IMAGE, Feed
+from uav_perception.recordings.point_clouds import cloud_plots
 from uav_perception.resources import MESSAGE_DEFINITIONS
-from uav_perception.sitefile.schema import Site
+from uav_perception.sitefile.linked import lens_fields
 
 if TYPE_CHECKING:
     from rosbags.typesys.store import Typestore
 
-IMAGE = "sensor_msgs/msg/Image"
-COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
-RADAR = "uav_perception/msg/RadarReport"
-ACOUSTIC = "uav_perception/msg/AcousticReport"
-JOINTS = "sensor_msgs/msg/JointState"
-TEXT = "std_msgs/msg/String"
+Part = TypeVar("Part", RadarPlot, RfSignal, Aircraft)
+_OURS = "RadarPlot RadarReport AcousticReport RfSignal RfReport Aircraft AdsbReport"
 _JPEG_QUALITY = 95
 
 
-@dataclass(frozen=True)
-class Feed:
-    """One topic of a site, and the sensor behind it."""
-
-    sensor: str
-    kind: Band | Literal["mount", "radar", "acoustic"]
-    topic: str
-    period: float = 0.0
-    joints: tuple[str, ...] = ()
-
-    @property
-    def types(self) -> tuple[str, ...]:
-        return {"mount": (JOINTS,), "radar": (RADAR,), "acoustic": (ACOUSTIC,)}.get(
-            self.kind, (IMAGE, COMPRESSED_IMAGE)
-        )
-
-    @property
-    def topics(self) -> tuple[str, ...]:
-        """A camera is also looked for where `image_transport` puts its compressed pictures."""
-        return (self.topic, f"{self.topic}/compressed")[: len(self.types)]
-
-    def read(self, message: Any) -> Input:
-        stamp = stamp_of(message.header)
-        if self.kind == "mount":
+def read_message(feed: Feed, message: Any) -> Input:
+    stamp, name, frame = stamp_of(message.header), feed.sensor, message.header.frame_id
+    match feed.kind:
+        case "mount":
             given = dict(zip(message.name, message.position, strict=False))
-            pose = list(map(given.get, self.joints, (np.nan, np.nan, 1.0)))
-            return MountPose(self.sensor, stamp, np.array(pose))
-        if self.kind == "radar":
-            plots = (
-                RadarPlot(p.range, p.azimuth, p.elevation, p.range_rate) for p in message.plots
+            pose = list(map(given.get, feed.joints, (np.nan, np.nan, 1.0)))
+            return MountPose(name, stamp, np.array(pose))
+        case "lens":
+            # ROS 1 writes the matrices' names in capitals.
+            matrix, distortion = (
+                getattr(message, k if hasattr(message, k) else k.upper()) for k in "kd"
             )
-            return RadarReport(stamp, self.sensor, tuple(plots))
-        if self.kind == "acoustic":
-            heard = (message.drone, message.helicopter, message.azimuth)
-            return AcousticReport(stamp, self.sensor, *heard)
-        return Frame(self.sensor, self.kind, stamp, message)
+            size = (message.width, message.height)
+            return LensReport(
+                stamp,
+                name,
+                feed.band,
+                lens_fields(size, matrix, message.distortion_model, distortion),
+            )
+        case "radar":
+            try:
+                return RadarReport(stamp, name, _plots(message), frame)
+            except BrokenMessageError as error:
+                return Unreadable(stamp, name, str(error))
+        case "acoustic":
+            return AcousticReport(
+                stamp, name, message.drone, message.helicopter, message.azimuth, frame
+            )
+        case "rf":
+            return RfReport(stamp, name, _parts(RfSignal, message.signals), frame)
+        case "adsb":
+            return AdsbReport(stamp, name, _parts(Aircraft, message.aircraft))
+    return Frame(name, feed.kind, stamp, message)
 
 
-def feeds_of(site: Site) -> list[Feed]:
-    return [
-        *(
-            Feed(r.name, band, camera.topic)
-            for r in site.rigs
-            for band, camera in r.cameras.items()
-        ),
-        *(
-            Feed(r.name, "mount", m.topic, joints=(m.pan, m.tilt, m.zoom))
-            for r in site.rigs
-            if (m := r.mount)
-        ),
-        *(Feed(radar.name, "radar", radar.topic, radar.period) for radar in site.radars),
-        *(Feed(m.name, "acoustic", m.topic, m.period) for m in site.microphones),
-    ]
+def _parts(kind: type[Part], messages: Any) -> tuple[Part, ...]:
+    names = [field.name for field in fields(kind)]
+    return tuple(kind(*(getattr(message, name) for name in names)) for message in messages)
 
 
-def feed_for(feeds: list[Feed], item: Input) -> Feed:
-    if isinstance(item, Frame):
-        return next(feed for feed in feeds if (feed.sensor, feed.kind) == (item.rig, item.band))
-    if isinstance(item, MountPose):
-        return next(feed for feed in feeds if (feed.sensor, feed.kind) == (item.rig, "mount"))
-    return next(feed for feed in feeds if feed.sensor == item.sensor)
+def _plots(message: Any) -> tuple[RadarPlot, ...]:
+    if hasattr(message, "plots"):
+        return _parts(RadarPlot, message.plots)
+    if hasattr(message, "returns"):
+        rows = [(r.range, r.azimuth, r.elevation, r.doppler_velocity) for r in message.returns]
+        plots = np.array(rows, float).reshape(-1, 4)
+    else:
+        plots = cloud_plots(message)
+    # Other people's messages have 0 throughout for what a radar does not measure.
+    plots[:, 2:][:, ~plots[:, 2:].any(axis=0)] = np.nan
+    return tuple(RadarPlot(*row) for row in plots.tolist())
 
 
 def stamp_of(header: Any) -> int:
@@ -108,7 +102,7 @@ def typestore() -> "Typestore":
     from rosbags.typesys import Stores, get_types_from_msg, get_typestore  # noqa: PLC0415 - slow
 
     store = get_typestore(Stores.ROS2_JAZZY)
-    for name in ("RadarPlot", "RadarReport", "AcousticReport"):
+    for name in _OURS.split():
         text = (MESSAGE_DEFINITIONS / f"{name}.msg").read_text(encoding="utf-8")
         store.register(get_types_from_msg(text, f"uav_perception/msg/{name}"))
     return store
@@ -119,19 +113,16 @@ def serialise(message: Any) -> bytes:
     return bytes(typestore().serialize_cdr(message, message.__msgtype__))
 
 
-def to_message(item: Input, feed: Feed, *, compress: bool) -> Any:
+def to_message(item: Input, feed: Feed, *, compress: bool = False) -> Any:
     """The rosbags message for an input whose picture, if any, is 8-bit grey or BGR."""
     types: dict[str, Any] = typestore().types
     time = types["builtin_interfaces/msg/Time"](*divmod(item.stamp, SECOND))
-    frame = f"{item.rig}_{item.band}" if isinstance(item, Frame) else feed.sensor
-    header = types["std_msgs/msg/Header"](time, frame)
+    frame = f"{item.rig}_{item.band}" if isinstance(item, Frame) else getattr(item, "frame", "")
+    header = types["std_msgs/msg/Header"](time, frame or feed.sensor)
     if isinstance(item, MountPose):
-        return types[JOINTS](header, list(feed.joints), item.pose, np.zeros(0), np.zeros(0))
-    if isinstance(item, RadarReport):
-        plots = [types["uav_perception/msg/RadarPlot"](*astuple(plot)) for plot in item.plots]
-        return types[RADAR](header, plots)
-    if isinstance(item, AcousticReport):
-        return types[ACOUSTIC](header, item.drone, item.helicopter, item.azimuth)
+        return types[feed.types[0]](header, list(feed.joints), item.pose, np.zeros(0), np.zeros(0))
+    if not isinstance(item, Frame):
+        return _ours(item, header=header)
     pixels = np.ascontiguousarray(item.picture)
     encoding = "mono8" if pixels.ndim == 2 else "bgr8"
     if compress:
@@ -140,3 +131,11 @@ def to_message(item: Input, feed: Feed, *, compress: bool) -> Any:
             header, f"{encoding}; jpeg compressed {encoding}", data.ravel()
         )
     return types[IMAGE](header, *pixels.shape[:2], encoding, 0, pixels.strides[0], pixels.ravel())
+
+
+def _ours(data: Any, **header: object) -> Any:
+    kind: Any = typestore().types[f"uav_perception/msg/{type(data).__name__}"]
+    own = {k: v for k, v in vars(data).items() if k not in {"stamp", "sensor", "frame"}}
+    return kind(
+        **header, **{k: list(map(_ours, v)) if isinstance(v, tuple) else v for k, v in own.items()}
+    )

@@ -8,6 +8,7 @@ from pathlib import Path
 from uav_perception.datatypes import Band, Frame, Input
 from uav_perception.errors import InputError
 from uav_perception.recordings.footage import FrameFolder, Video, open_footage
+from uav_perception.recordings.messages import read_message
 from uav_perception.sitefile.loading import build_site
 from uav_perception.sitefile.schema import Site
 
@@ -31,15 +32,15 @@ def from_bag(path: Path, site: Site | None) -> Recording:
     def inputs() -> Iterator[tuple[int, Input]]:
         with bag:
             for time, topic, message in bag.messages(feeds):
-                yield time, feeds[topic].read(message)
+                yield time, read_message(feeds[topic], message)
 
     return Recording(site, inputs(), bag.count(feeds))
 
 
 def site_of_cameras(bands: Iterable[Band]) -> Site:
-    """One unsurveyed rig, whose whole picture is the zone."""
+    """One unsurveyed rig, whose whole picture is the zone, and which may be hand-held."""
     cameras = {band: {"topic": band} for band in bands}
-    return build_site({"rigs": [{"name": "camera", **cameras}]}, "the command line")
+    return build_site({"rigs": [{"name": "camera", "fixed": False, **cameras}]}, "the command line")
 
 
 def from_footage(sources: Mapping[Band, str], site: Site | None, *, fps: float | None) -> Recording:
@@ -53,7 +54,7 @@ def from_footage(sources: Mapping[Band, str], site: Site | None, *, fps: float |
     rig = site.rigs[0].model_copy(
         update=dict.fromkeys({"mount", *site.rigs[0].cameras} - set(sources))
     )
-    site = site.model_copy(update={"rigs": (rig,), "radars": (), "microphones": ()})
+    site = site.with_only(rig)
     footage = {band: open_footage(path, fps=fps) for band, path in sources.items()}
 
     def frames(band: Band, source: Video | FrameFolder) -> Iterator[tuple[int, Frame]]:

@@ -3,78 +3,153 @@
 import heapq
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from typing import Protocol
 
 import numpy as np
+from numpy.random import Generator
 
-from uav_perception.datatypes import SECOND, Frame, Input
+from uav_perception.datatypes import SECOND, Frame, Input, Tracks
 from uav_perception.errors import InputError
+from uav_perception.simulation import camera_tracks, reports
 from uav_perception.simulation.cameras import SimulatedRig
-from uav_perception.simulation.reports import acoustic_report, radar_report
+from uav_perception.simulation.mishaps import Fault, Mishaps
 from uav_perception.simulation.traffic import ROUND, Flight, flights_of_round
 from uav_perception.sitefile.schema import Site
-from uav_perception.sitefile.sensors import Microphone, Radar, Rig
+from uav_perception.sitefile.sensors import AnySensor, Microphone, Radar, RfReceiver, Rig
 
 FRAME_RATE = 30
 BAG_EPOCH = 1_767_268_800 * SECOND
 """Noon on 2026-01-01, UTC. A stamp of zero would mean "not stamped" to ROS."""
 
-_flights_of_round = lru_cache(maxsize=4)(flights_of_round)
+Traffic = Callable[[int, int], list[Flight]]
+"""The flights of one round, for a seed and the round's number."""
+
+
+class Reporter(Protocol):
+    """`delays` are the least and most seconds that a report takes to arrive."""
+
+    delays: tuple[float, float]
+
+    def report(self, stamp: int, time: float, flights: list[Flight]) -> Input | Tracks: ...
 
 
 class Airport:
     """The same seed and site give the same scene and the same noise."""
 
-    def __init__(self, site: Site, seed: int) -> None:
-        self._site, self._seed = site, seed
-        self._rigs = {}
-        for index, rig in enumerate(site.rigs):
-            if rig.position is None or rig.mount:
-                raise InputError(f"cannot simulate {rig.name}: give it a position and no mount")
-            self._rigs[rig.name] = SimulatedRig(rig, np.random.default_rng([seed, index, 1]))
+    def __init__(
+        self,
+        site: Site,
+        seed: int,
+        traffic: Traffic = flights_of_round,
+        *,
+        faults: Sequence[Fault] = (),
+        weather: str | None = None,
+    ) -> None:
+        self._site, self._seed, self._faults, self._weather = site, seed, faults, weather
+        self._round = lru_cache(4)(traffic)
+        for rig in site.rigs:
+            if rig.position is None or rig.mount or not all(c.fov for c in rig.cameras.values()):
+                raise InputError(
+                    f"cannot simulate {rig.name}: give it a position, `fov` and no mount"
+                )
+        cameras = [f"{rig.name}/{band}" for rig in site.rigs for band in rig.cameras]
+        for fault in faults:
+            parts = [
+                *cameras,
+                *(own.name for own in (site.sensors if fault.kind == "dead" else site.rigs)),
+            ]
+            if fault.part not in parts:
+                raise InputError(
+                    f"{fault.part} cannot be {fault.kind}: give one of {', '.join(parts)}"
+                )
 
     def flights(self, time: float) -> list[Flight]:
-        """What is in the air `time` seconds after the start."""
+        """What is about `time` seconds after the start."""
         number = int(time // ROUND)
-        rounds = (_flights_of_round(self._seed, n) for n in range(max(number - 1, 0), number + 1))
+        rounds = (self._round(self._seed, n) for n in range(max(number - 1, 0), number + 1))
         return [f for f in itertools.chain(*rounds) if 0 <= time - f.start <= f.duration]
 
     def count(self, seconds: float) -> int:
-        """How many messages `inputs` gives in that time."""
+        """About how many messages `inputs` gives in that time."""
         return sum(
-            math.ceil(seconds / _period(sensor))
-            * (len(sensor.cameras) if isinstance(sensor, Rig) else 1)
-            for sensor in self._site.sensors
+            math.ceil(
+                seconds
+                * (FRAME_RATE * len(own.cameras) if isinstance(own, Rig) else 1 / own.period)
+            )
+            for own in self._site.sensors
         )
 
     def inputs(self, start: int, seconds: float = math.inf) -> Iterator[tuple[int, Input]]:
-        """Every sensor's output with its stamp, in order, from the stamp `start`."""
-        sensors = self._site.sensors
-        noise = [np.random.default_rng([self._seed, index, 2]) for index in range(len(sensors))]
-        schedules = [_schedule(sensor, index, seconds) for index, sensor in enumerate(sensors)]
-        for offset, index, count in heapq.merge(*schedules):
-            sensor, stamp, time = sensors[index], start + offset, offset / SECOND
-            flights = self.flights(time)
-            if isinstance(sensor, Radar):
-                yield stamp, radar_report(sensor, stamp, time, flights, noise[index])
-            elif isinstance(sensor, Microphone):
-                yield stamp, acoustic_report(sensor, stamp, time, flights, noise[index])
-            else:
-                for band in sensor.cameras:
-                    picture = self._rigs[sensor.name].picture(band, count, time, flights)
-                    yield stamp, Frame(sensor.name, band, stamp, picture)
+        """Every sensor's output with its time of arrival, in that order, from the stamp `start`."""
+        streams = [
+            self._pictures(own, start, seconds)
+            if isinstance(own, Rig)
+            else self._reports(own, start, seconds)
+            for own in self._site.sensors
+        ]
+        return heapq.merge(*streams, key=lambda entry: entry[0])  # type: ignore[arg-type]
+
+    def reports(self, start: int, seconds: float) -> Iterator[tuple[int, Input | Tracks]]:
+        """The same, but far faster: a rig gives its tracks in place of pictures."""
+        streams = [self._reports(own, start, seconds) for own in self._site.sensors]
+        return heapq.merge(*streams, key=lambda entry: entry[0])
+
+    def _noise(self, name: str) -> Generator:
+        return np.random.default_rng([self._seed, *name.encode()])
+
+    def _faults_of(self, *parts: str) -> tuple[list[Fault], float]:
+        """Its faults, and when it dies."""
+        own = [fault for fault in self._faults if fault.part in parts]
+        return own, min((fault.start for fault in own if fault.kind == "dead"), default=math.inf)
+
+    def _pictures(
+        self, rig: Rig, start: int, seconds: float
+    ) -> Iterator[tuple[int, Input | Tracks]]:
+        rng = self._noise(rig.name)
+        faults = {band: self._faults_of(rig.name, f"{rig.name}/{band}") for band in rig.cameras}
+        mishaps = {band: Mishaps(band, own[0], self._weather, rng) for band, own in faults.items()}
+        camera = SimulatedRig(rig, rng)
+
+        def frames() -> Iterator[tuple[int, Input | Tracks]]:
+            for count, time, stamp in _moments(1 / FRAME_RATE, start, seconds):
+                for band in (own for own in rig.cameras if time < faults[own][1]):
+                    picture = camera.picture(band, count, time, self.flights(time))
+                    yield stamp, Frame(rig.name, band, stamp, mishaps[band].spoil(picture, time))
+
+        return frames()
+
+    def _reports(
+        self, sensor: AnySensor, start: int, seconds: float
+    ) -> Iterator[tuple[int, Input | Tracks]]:
+        rng = self._noise(sensor.name)
+        reporter, arrived = self._reporter(sensor, rng), start
+        period = camera_tracks.PERIOD if isinstance(sensor, Rig) else sensor.period
+        for _, time, stamp in _moments(
+            period, start, min(seconds, self._faults_of(sensor.name)[1])
+        ):
+            arrived = max(arrived, stamp + round(rng.uniform(*reporter.delays) * SECOND))
+            if arrived - start < seconds * SECOND:
+                yield arrived, reporter.report(stamp, time, self.flights(time))
+
+    def _reporter(self, sensor: AnySensor, rng: Generator) -> Reporter:
+        if isinstance(sensor, Rig):
+            return camera_tracks.SimulatedTracker(sensor, self._seed, rng)
+        if isinstance(sensor, Radar):
+            return reports.SimulatedRadar(sensor, rng)
+        if isinstance(sensor, Microphone):
+            return reports.SimulatedMicrophone(sensor, rng)
+        if isinstance(sensor, RfReceiver):
+            return reports.SimulatedRf(sensor, rng)
+        assert self._site.origin
+        return reports.SimulatedAdsb(sensor, self._site.origin, rng)
 
 
-def _schedule(
-    sensor: Rig | Radar | Microphone, index: int, seconds: float
-) -> Iterator[tuple[int, int, int]]:
+def _moments(period: float, start: int, seconds: float) -> Iterator[tuple[int, float, int]]:
+    """A count, seconds since the start and a stamp."""
     for count in itertools.count():
-        offset = round(count * _period(sensor) * SECOND)
+        offset = round(count * period * SECOND)
         if offset >= seconds * SECOND:
             return
-        yield offset, index, count
-
-
-def _period(sensor: Rig | Radar | Microphone) -> float:
-    return 1 / FRAME_RATE if isinstance(sensor, Rig) else sensor.period
+        yield count, offset / SECOND, start + offset

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from uav_perception.datatypes import Band, Pixels
+from uav_perception.datatypes import Band, Floats, Pixels
 from uav_perception.fusion.geometry import yaw_of
 from uav_perception.imaging.optics import camera_axes, focal_length, pixels_of
 from uav_perception.simulation.backdrop import backdrop
@@ -22,11 +22,17 @@ _LIVERY = {"drone": (45, 42, 40), "bird": (80, 80, 85), "airplane": (95, 85, 80)
 _DARK_LIVERY = (50, 45, 70)
 
 
+def aim_of(rig: Rig, error: Floats) -> Floats:
+    """Its true axes, if its heading and tilt are off by so many degrees."""
+    pitch, roll = math.radians(rig.tilt + error[1]), math.radians(rig.roll)
+    return camera_axes(yaw_of((rig.heading or 0) + error[0]), pitch, roll)
+
+
 class SimulatedRig:
     """The backdrop and its noise are drawn once, so a frame costs little more than its targets."""
 
     def __init__(self, rig: Rig, rng: Generator) -> None:
-        self._axes = camera_axes(yaw_of(rig.heading or 0), math.radians(rig.tilt))
+        self._axes = aim_of(rig, np.zeros(2))
         self._origin = np.array(rig.position)
         self._focal = {
             band: focal_length(SIZES[band][0], camera.fov or 0)

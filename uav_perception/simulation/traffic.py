@@ -20,7 +20,10 @@ _GRAVITY = 9.81
 
 @dataclass(frozen=True)
 class Flight:
-    """`path` gives east, north and up for seconds since `start`. `span` is in metres."""
+    """`path` gives east, north and up for seconds since `start`. `span` is in metres.
+
+    A drone that `transmits` has a radio link, and an aircraft ADS-B.
+    """
 
     id: int
     label: str
@@ -29,6 +32,7 @@ class Flight:
     start: float
     duration: float
     path: Callable[[float], Floats]
+    transmits: bool = False
 
     def position(self, time: float) -> Floats:
         return self.path(time - self.start)
@@ -70,6 +74,7 @@ def flights_of_round(seed: int, number: int) -> list[Flight]:
             number * ROUND + start,
             duration,
             path,
+            transmits=label in {"drone", "airplane"},
         )
         for place, (label, span, start, duration, path) in enumerate(plans, 1)
     ]

@@ -23,6 +23,9 @@ def load_site(path: Path) -> Site:
     """The paths in it are taken from its own folder."""
     text = read_small(path, "a site file such as config/airport.yaml")
     site = parse_site(text, str(path), path.parent)
+    if sound := site.inference.sound_model:
+        inference = {"sound_model": (path.parent / sound.expanduser()).absolute()}
+        site = site.model_copy(update={"inference": site.inference.model_copy(update=inference)})
     return with_model(
         site, site.inference.model and path.parent / site.inference.model.expanduser()
     )

@@ -60,15 +60,12 @@ class Area(Section):
             raise ValueError(
                 f"{self.name!r} is in longitude and latitude: give the site's `origin`"
             )
-        outline = shapely.transform(
-            _shape(self.geometry), lambda corners: origin.local(*corners.T[::-1], 0.0)[:, :2]
-        )
-        if (
-            np.abs(outline.bounds).max() > _FURTHEST
-            or np.abs(np.subtract(_shape(self.geometry).centroid.y, origin.latitude)) > 1
-        ):
+        shape = _shape(self.geometry)
+        longitudes, latitudes = shapely.get_coordinates(shape).T
+        corners = origin.local(latitudes, longitudes, 0.0)
+        if np.abs(corners).max() > _FURTHEST:
             raise ValueError(f"{self.name!r} is over 100 km away: GeoJSON puts longitude first")
-        return outline
+        return shapely.transform(shape, lambda _: corners[:, :2])
 
     def _check_outline(self, *others: Corners | None) -> None:
         given = [own for own in (self.polygon, self.geometry, *others) if own is not None]

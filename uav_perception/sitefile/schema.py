@@ -24,6 +24,7 @@ Weight = Annotated[float, Field(ge=0, le=10)]
 
 class Inference(Section):
     model: Path | None = None
+    sound_model: Path | None = None
     classes: dict[str, ClassMeaning] = Field(default_factory=dict)
     backend: BackendName = "auto"
     threads: Annotated[int, Field(ge=1, le=256)] | None = None

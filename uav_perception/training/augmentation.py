@@ -100,7 +100,7 @@ def _kind(frame: LabelledFrame) -> tuple[Band | None, bool]:
 
 
 def _one_of(items: Sequence[Item], rng: Generator) -> Item:
-    return items[rng.integers(len(items))]
+    return items[int(rng.integers(len(items)))]
 
 
 def _cut(

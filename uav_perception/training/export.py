@@ -9,17 +9,18 @@ import onnx
 import torch
 from torch import nn
 
-from uav_perception.datatypes import FEATURES
+from uav_perception.datatypes import FEATURES, SOUND_FEATURES
 from uav_perception.inference.model_file import metadata_for
 from uav_perception.models.blocks.conv import fold_norms
 from uav_perception.models.namer import PICTURE_VALUES
 from uav_perception.training.checkpoint import replace_file
 
-_SHAPES: dict[str | None, tuple[str | int, ...]] = {
+_SHAPES: dict[str, tuple[str | int, ...]] = {
     "grey": ("batch", 1, "height", "width"),
     "bgr": ("batch", "height", "width", 3),
     "bgr+thermal": ("batch", "height", "width", 4),
-    None: ("batch", PICTURE_VALUES + FEATURES),
+    "namer": ("batch", PICTURE_VALUES + FEATURES),
+    "sound": ("batch", SOUND_FEATURES),
 }
 _EXAMPLE = {"batch": 1, "height": 128, "width": 160}
 
@@ -27,7 +28,7 @@ _EXAMPLE = {"batch": 1, "height": 128, "width": 160}
 def export_model(net: nn.Module, architecture: str, path: Path) -> None:
     """Weights keep their torch names, so that `load_net` can rebuild the net."""
     inputs = getattr(net, "inputs", None)
-    shape = _SHAPES[inputs]
+    shape = _SHAPES[inputs or architecture]
     sizes = [_EXAMPLE[size] if isinstance(size, str) else size for size in shape]
     buffer = io.BytesIO()
     with warnings.catch_warnings():

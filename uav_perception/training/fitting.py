@@ -61,8 +61,8 @@ class Fitter:
         net = start.net("net") if isinstance(start, Checkpoint) else start
         self.net: nn.Module = net.to(team.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.average: nn.Module = copy.deepcopy(self.net).eval().requires_grad_(requires_grad=False)
-        has_norms = any(isinstance(module, nn.BatchNorm2d) for module in net.modules())
-        self._rate = task.rate * (1 if has_norms else _WITHOUT_NORMS)
+        folded = any(isinstance(getattr(own, "norm", None), nn.Identity) for own in net.modules())
+        self._rate = task.rate * (_WITHOUT_NORMS if folded else 1)
         self._joined = team.joined(self.net)
         self._weights = list(self.net.parameters())
         groups = [

@@ -1,6 +1,7 @@
 """From a data set to a model that `run` loads."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from uav_perception.training.fitting import Fitter, Job, Task
 from uav_perception.training.namer_training import NamerTask, gather_runs
 from uav_perception.training.pool import load_pool
 from uav_perception.training.quantisation import quantise_finder
+from uav_perception.training.sound_training import SoundTask, read_clips
 from uav_perception.training.team import Team
 from uav_perception.training.validation import Validator
 from uav_perception.training.yolo_training import YoloTask
@@ -32,6 +34,7 @@ _FINDER_SHARE = 0.85
 _BATCHES = {"cpu": 16, "cuda": 64}  # for each process
 _SCENES_PER_MINUTE = 65
 _MOST_SCENES = 3100
+_SOUNDS_PER_MINUTE, _MOST_SOUNDS = 160_000, 200_000
 _CALIBRATION_PICTURES = 50
 
 
@@ -119,6 +122,14 @@ class Trainer:
             self._train_namer(videos, scenes * 3 // 7)
         if team.leads:
             _log.info("%s is ready: give it to `run` with --model", recipe.model)
+
+    def train_sound(self, roots: Sequence[Path]) -> None:
+        recipe = self._recipe
+        examples = int(np.clip(_SOUNDS_PER_MINUTE * recipe.minutes, 300, _MOST_SOUNDS))
+        task = SoundTask(read_clips(roots), self._team, seed=recipe.seed, examples=examples)
+        recipe.out.mkdir(parents=True, exist_ok=True)
+        job = Job("sound", recipe.minutes, recipe.checkpoint, recipe.out / "curves")
+        self._fit(self._start, task, job, recipe.model)
 
     def _train_namer(self, videos: list[Clip], scenes: int) -> None:
         recipe, out = self._recipe, self._recipe.out

@@ -1,0 +1,85 @@
+"""Fusion in simulation: intrusions, false alerts, and the demo's scene.
+
+It was tuned on seeds below 1000.
+"""
+
+import argparse
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from uav_perception.evaluation.air_picture import Tally, tally
+from uav_perception.pipeline import Pipeline
+from uav_perception.resources import EXAMPLE_SITE
+from uav_perception.simulation.airfield_life import AirfieldLife
+from uav_perception.simulation.airport import BAG_EPOCH, Airport
+from uav_perception.sitefile.loading import load_site
+from uav_perception.sitefile.schema import Site
+
+AIRFIELD = load_site(Path(__file__).parents[1] / "config" / "airfield.yaml")
+BUSY = AirfieldLife(AIRFIELD, drones=True, flocks=120, vehicles=60, aircraft=60, with_adsb=0.5)
+
+
+def trial(site: Site, life: AirfieldLife, seed: int, seconds: float) -> Tally:
+    airport = Airport(site, seed, life)
+    inputs = airport.reports(BAG_EPOCH, seconds)
+    return tally(site, airport, Pipeline(site, pictures=False).run(inputs, overlap=False))
+
+
+def pooled(tallies: list[Tally], name: str) -> np.ndarray:
+    return np.concatenate([getattr(own, name) for own in tallies])
+
+
+def intrusions(seeds: range) -> None:
+    choices = {"all sensors": AIRFIELD.sensors, "three cameras": AIRFIELD.rigs}
+    for name, sensors in (choices | {own.name: (own,) for own in AIRFIELD.sensors}).items():
+        tallies = [trial(AIRFIELD.with_only(*sensors), BUSY, seed, 60) for seed in seeds]
+        warnings = np.concatenate([own.warnings() for own in tallies])
+        line = f"{name}: GOSPA {pooled(tallies, 'gospa').mean():.1f} m; "
+        line += f"{(warnings > 0).sum()} of {len(warnings)} warned of"
+        if (warnings > 0).any():
+            line += f", {np.median(warnings[warnings > 0]):.1f} s before"
+        line += f"; {sum(bool(own.raised('alarm')) for own in tallies)} alarm"
+        for kind in ("nees", "flock_nees"):
+            if len(nees := pooled(tallies, kind)):
+                line += f"; {kind} {nees.mean():.1f}, with {(nees < 7.81).mean():.0%} under 7.81"
+        print(line, flush=True)
+
+
+def false_alerts(seeds: range) -> None:
+    """An hour for each seed."""
+    tallies = [trial(AIRFIELD, AirfieldLife(AIRFIELD), seed, 3600) for seed in seeds]
+    for level in ("alarm", "caution"):
+        print(f"{level}s an hour: {np.mean([own.raised(level) for own in tallies]):.2f}")
+    firsts = (alert for own in tallies for alert in own.alerts if alert.event == "new")
+    print(Counter(tuple(line.partition(":")[0] for line in alert.evidence) for alert in firsts))
+
+
+def demo(seeds: range) -> None:
+    """With pictures, through the real detector."""
+    site = load_site(EXAMPLE_SITE)
+    for seed in seeds:
+        airport = Airport(site, seed)
+        own = tally(site, airport, Pipeline(site).run(airport.inputs(BAG_EPOCH, 60)))
+        alarms = [(a.stamp - BAG_EPOCH) / 1e9 for a in own.alerts if a.level == "alarm"]
+        print(
+            f"seed {seed}: {own.raised('alarm')} alarm, at {min(alarms, default=np.inf):.1f} s; "
+            f"drone held {np.mean(own.drone_held):.0%}; ghosts {np.mean(own.ghosts):.1%}",
+            flush=True,
+        )
+
+
+def main() -> None:
+    trials = {"intrusions": (intrusions, 50), "false-alerts": (false_alerts, 8), "demo": (demo, 10)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trial", choices=trials)
+    parser.add_argument("--first", type=int, default=1000, help="seed")
+    parser.add_argument("--count", type=int)
+    arguments = parser.parse_args()
+    run, count = trials[arguments.trial]
+    run(range(arguments.first, arguments.first + (arguments.count or count)))
+
+
+if __name__ == "__main__":
+    main()

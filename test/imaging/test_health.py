@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from helpers import at, read_alerts, sky
+
+from uav_perception.datatypes import Frame
+from uav_perception.imaging.health import CameraHealth
+from uav_perception.simulation.airport import BAG_EPOCH, Airport
+from uav_perception.simulation.mishaps import Fault
+
+
+def faults_seen(site, band, seconds, *, fixed=True, **mishaps):
+    rig = site.rigs[0].model_copy(update={"ir" if band == "rgb" else "rgb": None})
+    health, seen = CameraHealth(band, fixed=fixed), {}
+    for _, frame in Airport(site.with_only(rig), 1, **mishaps).inputs(BAG_EPOCH, seconds):
+        assert isinstance(frame, Frame)
+        picture = frame.picture[..., 1] if band == "rgb" else frame.picture
+        seen.setdefault(health.step(frame.stamp, picture), (frame.stamp - BAG_EPOCH) / 1e9)
+    return {fault: time for fault, time in seen.items() if fault}
+
+
+@pytest.mark.parametrize("band", ["rgb", "ir"])
+@pytest.mark.parametrize("kind", ["frozen", "dark", "dazzled", "fogged", "knocked"])
+def test_a_camera_that_cannot_see_is_noticed_within_ten_seconds(site, band, kind):
+    ((fault, time),) = faults_seen(site, band, 9, faults=[Fault("tower", kind, 3)]).items()
+    assert (fault.startswith(kind), 3 < time < 13) == (True, True)
+
+
+@pytest.mark.parametrize(
+    "mishaps",
+    [{"faults": [Fault("tower", "shutter", 1)]}, {"weather": "rain"}, {"weather": "snow"}],
+)
+def test_a_shutter_rain_and_snow_raise_nothing(site, mishaps):
+    assert faults_seen(site, "ir", 14, **mishaps) == {}
+
+
+def test_a_hand_held_camera_may_turn(site):
+    assert faults_seen(site, "ir", 12, fixed=False, faults=[Fault("tower", "knocked", 3)]) == {}
+
+
+def test_a_clear_sky_is_no_fault_and_a_ticking_clock_does_not_hide_a_freeze():
+    health = CameraHealth("rgb", fixed=True)
+    assert {health.step(at(n / 2), sky(seed=n)) for n in range(60)} == {""}
+    for n in range(60, 74):
+        (picture := sky())[5:15, 10:60] = n
+        health.step(at(n / 2), picture)
+    assert health.fault == "frozen"
+    assert [health.step(at(n / 2), sky(seed=n)) for n in range(74, 80)][-1] == ""
+
+
+def test_fog_that_builds_up_over_ten_minutes_is_noticed():
+    health, rng = CameraHealth("rgb", fixed=True), np.random.default_rng(0)
+    scene = np.kron(rng.uniform(-60, 60, (16, 20)), np.ones((8, 8)))
+    for n in range(1300):
+        health.step(
+            at(n / 2),
+            (140 + scene * max(1 - n / 1200, 0.05) + rng.random(scene.shape)).astype(np.uint8),
+        )
+    assert health.fault == "fogged"
+
+
+def test_a_simulated_fault_becomes_a_coverage_alert_that_names_its_zones(command, tmp_path):
+    faults = ("--fault", "tower/ir:fogged:2", "--fault", "radar:dead:4")
+    assert command("simulate", "--out", tmp_path / "bag", "--seconds", 8, *faults)[0] == 0
+    assert command("run", "--bag", tmp_path / "bag", "--out", tmp_path)[0] == 0
+    raised = [a for a in read_alerts(tmp_path) if (a["level"], a["event"]) == ("coverage", "new")]
+    assert [(a["sensors"], a["reason"], a["zones"]) for a in raised] == [
+        (["radar"], "silent", ["runway"]),
+        (["tower/ir"], "fogged", ["runway"]),
+    ]
+    assert (
+        "cannot be fogged"
+        in command("simulate", "--out", tmp_path / "b", "--fault", "radar:fogged:1")[2]
+    )

@@ -1,0 +1,96 @@
+import json
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from uav_perception.datatypes import Unreadable
+from uav_perception.errors import BrokenMessageError
+from uav_perception.recordings.feeds import Feed
+from uav_perception.recordings.messages import read_message
+from uav_perception.recordings.readsb import read_aircraft
+
+RADAR = Feed("radar", "radar", "/radar")
+HEADER = SimpleNamespace(stamp=SimpleNamespace(sec=1, nanosec=0), frame_id="radar_link")
+
+
+def cloud(points, names, order="<", **changes):
+    fields = [SimpleNamespace(name=name, offset=4 * n, datatype=7) for n, name in enumerate(names)]
+    data = np.pad(np.array(points, f"{order}f4"), ((0, 0), (0, 2))).astype(f"{order}f4")
+    shape = {
+        "height": 1,
+        "width": len(points),
+        "point_step": data.strides[0],
+        "row_step": data.nbytes,
+    }
+    own = {"fields": fields, "is_bigendian": order == ">", "data": data.tobytes()}
+    return SimpleNamespace(header=HEADER, **shape | own | changes)
+
+
+def plots(message):
+    return [list(vars(plot).values()) for plot in read_message(RADAR, message).plots]
+
+
+@pytest.mark.parametrize("order", "<>")
+def test_a_point_cloud_gives_plots(order):
+    message = cloud(
+        [[9, 0, 30, 40, -2], [9, np.nan, 0, 0, 0]], ["intensity", "x", "y", "z", "Doppler"], order
+    )
+    np.testing.assert_allclose(plots(message), [[50, math.pi / 2, math.atan2(4, 3), -2]])
+
+
+def test_what_a_radar_leaves_at_zero_was_not_measured():
+    scan = SimpleNamespace(range=50, azimuth=0, elevation=0, doppler_velocity=0)
+    for message in (cloud([[50, 0, 0]], "xyz"), SimpleNamespace(header=HEADER, returns=[scan])):
+        np.testing.assert_allclose(plots(message), [[50, 0, np.nan, np.nan]])
+
+
+@pytest.mark.parametrize("message", [cloud([[1, 2]], "xy"), cloud([[1, 2, 3]], "xyz", width=10**9)])
+def test_a_broken_cloud_is_counted_and_not_an_empty_sky(message):
+    assert isinstance(read_message(RADAR, message), Unreadable)
+
+
+def test_readsbs_units_and_datums():
+    flying = {
+        "hex": "4ca7b1",
+        "lat": 56.7,
+        "lon": 12.8,
+        "alt_baro": 1000,
+        "alt_geom": 1200,
+        "gs": 100,
+    }
+    flying |= {"track": 90, "baro_rate": -600, "nac_p": 9, "seen_pos": 0.4, "category": "A7"}
+    others = [{"hex": "a", "lat": 1, "lon": 2, "alt_baro": "ground"}, {"hex": "b", "alt_baro": 9}]
+    report = read_aircraft(json.dumps({"now": 5.5, "aircraft": [flying, *others]}).encode(), "adsb")
+    first, taxiing = report.aircraft
+    assert (report.stamp, first.age, first.accuracy, taxiing.on_ground) == (
+        5_500_000_000,
+        0.4,
+        30,
+        True,
+    )
+    assert (first.height_barometric, first.height_ellipsoid) == pytest.approx((304.8, 365.76))
+    np.testing.assert_allclose(first.velocity, (51.444, 0, -3.048), atol=1e-3)
+
+
+_VALUES = st.none() | st.floats() | st.text(max_size=6) | st.lists(st.integers(), max_size=1)
+_KEYS = st.sampled_from(["hex", "alt_baro", "alt_geom", "gs", "track", "nac_p", "seen_pos", "lat"])
+
+
+@given(st.lists(st.dictionaries(_KEYS, _VALUES), max_size=3), st.integers(0, 400))
+def test_any_aircraft_json_is_fused_or_counted(site, entries, length):
+    from uav_perception.pipeline import Fusion
+
+    aircraft = [{"hex": "a", "lat": 56.69, "lon": 12.82, "alt_geom": 900} | own for own in entries]
+    text, fusion = (
+        json.dumps({"now": 1, "aircraft": aircraft}).encode(),
+        Fusion(site, exercise=True),
+    )
+    try:
+        fusion.intake.add(read_aircraft(text[: length or None], "transponders"), 10**9)
+    except BrokenMessageError:
+        return
+    assert all(np.isfinite(track.covariance).all() for track in fusion.advance(10**9)[0].tracks)

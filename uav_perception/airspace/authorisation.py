@@ -1,0 +1,31 @@
+"""Which drones are the ones that were authorised to fly."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from uav_perception.datatypes import SECOND
+from uav_perception.sitefile.places import AuthorisedFlight
+
+
+class Authoriser:
+    """Nothing tells one drone from another, so those that came first count as permitted."""
+
+    def __init__(self, flights: Iterable[AuthorisedFlight]) -> None:
+        self._flights = tuple(flights)
+        self._holders: dict[int, None] = {}
+
+    def permitted(self, now: int, claims: Mapping[int, tuple[bool, tuple[str, ...]]]) -> set[int]:
+        """`claims` say of each track whether it is surely a drone, and which zones it needs.
+
+        Sure drones come before doubtful tracks, so that a gull cannot take a drone's place.
+        """
+        free: Counter[str] = Counter()
+        for flight in self._flights:
+            free[flight.zone] += flight.drones * flight.holds_at(now / SECOND)
+        order = dict.fromkeys([*(own for own in self._holders if own in claims), *claims])
+        self._holders = {}
+        for track in sorted(order, key=lambda own: not claims[own][0]) if free else ():
+            if (zones := claims[track][1]) and all(free[zone] > 0 for zone in zones):
+                free.subtract(zones)
+                self._holders[track] = None
+        return set(self._holders)

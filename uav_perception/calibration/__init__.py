@@ -1,0 +1,1 @@
+"""Poses, clocks and fusion weights from recordings."""

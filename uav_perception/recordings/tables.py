@@ -1,0 +1,93 @@
+"""CSV files with a header, as loggers and spreadsheets write them."""
+
+import csv
+import math
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+
+from uav_perception.datatypes import Floats
+from uav_perception.errors import InputError
+
+MAX_BYTES = 200_000_000
+_HEADER_WITHIN = 20
+_LARGEST = 4e9  # metres, pixels or seconds
+
+
+class Table:
+    """`first` is a column that the header must have; lines above the header are skipped."""
+
+    def __init__(self, path: Path, first: str, wanted: str) -> None:
+        self.path, self._wanted = path, wanted
+        if not path.is_file() or path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is not a file of at most 200 MB: give a CSV of {wanted}")
+        try:
+            lines = path.read_text(encoding="utf-8-sig").splitlines()
+            start, mark = next(
+                (number, mark)
+                for number, line in enumerate(lines[:_HEADER_WITHIN])
+                for mark in ",;\t"
+                if mark in line and first in _names(next(csv.reader([line], delimiter=mark)))
+            )
+            header, *rows = csv.reader(lines[start:], delimiter=mark, skipinitialspace=True)
+        except (UnicodeError, StopIteration, csv.Error):
+            raise InputError(f"{path} must be UTF-8 CSV with the header {wanted}") from None
+        self.names, self._decimal_comma = _names(header), mark == ";"
+        self._rows = [(n, row) for n, row in enumerate(rows, start + 2) if "".join(row).strip()]
+        for number, row in self._rows:
+            if "".join(row[len(header) :]).strip():
+                raise InputError(
+                    f"{path}, line {number}: more cells than the header has; write decimal points"
+                )
+        if not self._rows:
+            raise InputError(f"{path} has no rows under its header")
+
+    def texts(self, name: str) -> list[str]:
+        if self.names.count(name) != 1:
+            raise InputError(
+                f"{self.path} needs one column `{name}`: its header should be {self._wanted}"
+            )
+        place = self.names.index(name)
+        return ["".join(row[place : place + 1]).strip() for _, row in self._rows]
+
+    def numbers(self, *names: str) -> Floats:
+        """A column for each name. An empty cell is NaN."""
+        return np.column_stack(
+            [self._parsed(name, self._number, "a plain number") for name in names]
+        )
+
+    def stamps(self) -> Floats:
+        wanted = "seconds, or a time with its zone such as 2027-05-01T14:30:00Z"
+        return self._parsed("stamp", self._seconds, wanted)
+
+    def _parsed(self, name: str, parse: Callable[[str], float], wanted: str) -> Floats:
+        values = []
+        for (number, _), text in zip(self._rows, self.texts(name), strict=True):
+            try:
+                values.append(parse(text))
+            except ValueError:
+                raise InputError(
+                    f"{self.path}, line {number}: `{name}` is {text!r:.40}; write {wanted}"
+                ) from None
+        return np.array(values)
+
+    def _number(self, text: str) -> float:
+        value = float(text.replace(",", ".") if self._decimal_comma else text) if text else math.nan
+        if abs(value) > _LARGEST:
+            raise ValueError(text)
+        return value
+
+    def _seconds(self, text: str) -> float:
+        if ":" not in text:
+            if math.isnan(seconds := self._number(text)):
+                raise ValueError(text)
+            return seconds
+        if (time := datetime.fromisoformat(text.replace("Z", "+00:00"))).tzinfo is None:
+            raise ValueError(text)
+        return time.timestamp()
+
+
+def _names(cells: list[str]) -> list[str]:
+    return [cell.strip().strip('#" ').lower() for cell in cells]

@@ -1,0 +1,130 @@
+"""Traffic all round an airfield, for trials of fusion: it fits `config/airfield.yaml`."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from uav_perception.datatypes import Floats
+from uav_perception.fusion.geometry import direction, yaw_of
+from uav_perception.simulation.traffic import ROUND, Flight
+from uav_perception.sitefile.schema import Site
+
+Path = Callable[[float], Floats]
+_Plan = tuple[str, float, Path, bool]
+"""A label, how long it lasts, its path, and whether it transmits."""
+
+
+@dataclass(frozen=True)
+class AirfieldLife:
+    """How many of each come in an hour. A flock is one to four gulls, passing near the zone."""
+
+    site: Site
+    drones: bool = False
+    flocks: float = 20
+    insects: float = 60
+    vehicles: float = 30
+    aircraft: float = 12
+    with_adsb: float = 0.0
+
+    def __call__(self, seed: int, number: int) -> list[Flight]:
+        """One round's flights. With `drones`, one comes in each round."""
+        rng = np.random.default_rng([seed, number, 3])
+        makers = (self._flock, self._insect, self._vehicle, self._aircraft)
+        rates = (self.flocks, self.insects, self.vehicles, self.aircraft)
+        groups = [
+            (rng.uniform(0, ROUND), list(make(rng)))
+            for make, rate in zip(makers, rates, strict=True)
+            for _ in range(rng.poisson(rate * ROUND / 3600))
+        ]
+        groups += [(1.0, [self._drone(rng)])] * self.drones
+        plans = [(start, *plan) for start, group in groups for plan in group]
+        return [
+            Flight(
+                1000 * number + place,
+                label,
+                lambda _: [],
+                1,
+                number * ROUND + start,
+                lasts,
+                path,
+                sends,
+            )
+            for place, (start, label, lasts, path, sends) in enumerate(plans, 1)
+        ]
+
+    def _over_the_zone(self, rng: Generator, spread: float, height: float) -> Floats:
+        west, south, east, north = self.site.zones[0].outline(self.site.origin).bounds
+        middle, size = (
+            np.array([west + east, south + north]) / 2,
+            np.array([east - west, north - south]),
+        )
+        return np.append(middle + size * rng.uniform(-0.5, 0.5, 2) * (0.9, spread), height)
+
+    def _drone(self, rng: Generator) -> _Plan:
+        """From far outside, weaving, to a stop over the zone, and on. A fifth have no radio."""
+        goal = self._over_the_zone(rng, 0.8, rng.uniform(15, 90))
+        inward = direction(rng.choice([-1, 1]) * rng.uniform(0.25, 0.75) * math.pi, 0)
+        across, weave = np.cross(inward, (0, 0, 1)), rng.uniform(0, 25)
+        speed, arrives, stays = rng.uniform(12, 22), rng.uniform(32, 38), rng.uniform(0, 8)
+
+        def path(time: float) -> Floats:
+            eased = 2 * (
+                np.logaddexp(0, (time - arrives - stays) / 2)
+                - np.logaddexp(0, (arrives - time) / 2)
+            )
+            return np.asarray(
+                goal + speed * eased * inward + weave * math.sin(speed * eased / 60) * across
+            )
+
+        return "drone", 58.0, path, rng.random() < 0.8
+
+    def _flock(self, rng: Generator) -> Iterator[_Plan]:
+        middle = self._over_the_zone(rng, 5, rng.uniform(10, 70))
+        velocity = rng.uniform(8, 13) * direction(rng.uniform(0, math.tau), 0)
+        for _ in range(rng.integers(1, 5)):
+            yield "bird", ROUND, _weaving(middle + rng.normal(0, (8, 8, 2)), velocity, rng), False
+
+    def _insect(self, rng: Generator) -> Iterator[_Plan]:
+        for rig in [self.site.rigs[rng.integers(len(self.site.rigs))]] if self.site.rigs else []:
+            ahead = direction(yaw_of(rig.heading or 0), math.radians(rig.tilt))
+            middle, velocity = (
+                rng.uniform(1, 4) * ahead + np.array(rig.position),
+                rng.normal(0, 1.2, 3),
+            )
+            yield "insect", 4.0, lambda time: middle + velocity * (time - 2), False  # noqa: B023
+
+    def _vehicle(self, rng: Generator) -> Iterator[_Plan]:
+        for road in self.site.roads[:1]:
+            corners = np.array(road.outline(self.site.origin).exterior.coords)
+            ends = np.column_stack([(corners[[0, 1]] + corners[[3, 2]]) / 2, (1, 1)])
+            (first, last), speed = ends[:: rng.choice([-1, 1])], rng.uniform(9, 16)
+            lasts = float(np.linalg.norm(last - first)) / speed
+            yield "vehicle", min(lasts, ROUND), lambda t: first + (last - first) * t / lasts, False  # noqa: B023
+
+    def _aircraft(self, rng: Generator) -> Iterator[_Plan]:
+        """Light aircraft land along the zone, slowing from 48 m/s. One in six is a helicopter."""
+        middle, way = (
+            self._over_the_zone(rng, 0, 0) * (0, 1, 0),
+            np.array([rng.choice([-1, 1]), 0, 0]),
+        )
+        sends = rng.random() < self.with_adsb
+        if rng.random() < 1 / 6:
+            velocity = 30 * direction(rng.uniform(0, math.tau), 0)
+            yield "helicopter", ROUND, _weaving(np.add(middle, (0, 0, 100)), velocity, rng), sends
+            return
+
+        def path(time: float) -> Floats:
+            along = 48 * time - 0.25 * time * time - 1550
+            return np.asarray(
+                middle + along * way + (0, 0, 2 + 5 * np.logaddexp(0, -(along + 200) / 100))
+            )
+
+        yield "airplane", 52.0, path, sends
+
+
+def _weaving(middle: Floats, velocity: Floats, rng: Generator) -> Path:
+    sway, rate = rng.normal(0, (5, 5, 1.5)), rng.uniform(0.3, 0.7)
+    return lambda time: middle + velocity * (time - ROUND / 2) + sway * math.sin(rate * time)
