@@ -40,7 +40,7 @@ weights: setup .venv/.test
 	rm -rf out/weights
 	$(BIN)/uav-perception train --start scratch --data "$(UAV_PERCEPTION_DATA)/halmstad" --out out/weights
 	$(BIN)/uav-perception train --model sound --data "$(UAV_PERCEPTION_DATA)/halmstad" \
-		--minutes 1 --out out/weights/sound
+		--minutes 0.25 --out out/weights/sound
 	mv out/weights/sound/model.onnx out/weights/sound.onnx
 	rm uav_perception/weights/*.onnx
 	cp out/weights/*.onnx uav_perception/weights/

@@ -7,9 +7,10 @@ ADS-B in the order they were measured. It is tuned by a grid search on other see
 import argparse
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 
 import numpy as np
 from fusion_trials import AIRFIELD, BUSY
@@ -38,6 +39,7 @@ from uav_perception.fusion.births import first_estimates
 from uav_perception.fusion.observation import Scan
 from uav_perception.fusion.sensors.catalogue import sensors_of
 from uav_perception.pipeline import Pipeline
+from uav_perception.simulation.airfield_life import AirfieldLife
 from uav_perception.simulation.airport import BAG_EPOCH, Airport
 
 PLACES, INTERLEAVED = (0, 2, 4), [0, 3, 1, 4, 2, 5]
@@ -127,10 +129,10 @@ def ours(reports: list) -> Iterator[np.ndarray]:
             yield np.array([t.position - late * t.velocity for t in picture.tracks if t.has_range])
 
 
-def score(tracker: object, seeds: range) -> tuple[float, float]:
+def score(tracker: Callable, seeds: range, life: AirfieldLife = BUSY) -> tuple[float, float]:
     """Mean GOSPA, and processor seconds."""
     errors, spent = [], 0.0
-    for airport in (Airport(AIRFIELD, seed, BUSY) for seed in seeds):
+    for airport in (Airport(AIRFIELD, seed, life) for seed in seeds):
         reports, began = list(airport.reports(BAG_EPOCH, SECONDS)), time.process_time()
         pictures = list(tracker(reports))
         spent += time.process_time() - began
@@ -158,11 +160,15 @@ def tune() -> None:
 
 
 def compare() -> None:
-    settings = {"noise": 3, "gate": 4, "hits": 3, "coast": 2.2}
-    results = [score(own, range(1000, 1010)) for own in (ours, lambda r: peer(r, **settings))]
-    for name, (error, spent) in zip(("ours", "Stone Soup"), results, strict=True):
-        print(f"{name}: GOSPA {error:.1f} m, in {spent:.1f} s")
-    print(f"{results[1][1] / results[0][1]:.0f} times as fast")
+    tuned = partial(peer, noise=1.5, gate=4, hits=3, coast=2.2)
+    for flocks, count in ((120, 30), (1200, 4)):
+        seeds, life = range(1000, 1000 + count), replace(BUSY, flocks=flocks)
+        (error, spent), (their_error, theirs) = (score(own, seeds, life) for own in (ours, tuned))
+        print(
+            f"{flocks} flocks an hour: GOSPA {error:.1f} m in {spent:.1f} s; Stone Soup's "
+            f"{their_error:.1f} m in {theirs:.1f} s ({theirs / spent:.0f} times as long)",
+            flush=True,
+        )
 
 
 def load() -> None:

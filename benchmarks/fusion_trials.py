@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from uav_perception.datatypes import Alert
 from uav_perception.evaluation.air_picture import Tally, tally
 from uav_perception.pipeline import Pipeline
 from uav_perception.resources import EXAMPLE_SITE
@@ -70,8 +71,22 @@ def demo(seeds: range) -> None:
         )
 
 
+def weather(seeds: range) -> None:
+    """A minute of pictures for each seed, with no traffic."""
+    site = load_site(EXAMPLE_SITE)
+    for kind in (None, "rain", "snow"):
+        raised = set()
+        for seed in seeds:
+            inputs = Airport(site, seed, lambda *_: [], weather=kind).inputs(BAG_EPOCH, 60)
+            raised |= {
+                (seed, a.id, a.level) for a in Pipeline(site).run(inputs) if isinstance(a, Alert)
+            }
+        print(kind or "fine", dict(Counter(level for *_, level in raised)), flush=True)
+
+
 def main() -> None:
     trials = {"intrusions": (intrusions, 50), "false-alerts": (false_alerts, 8), "demo": (demo, 10)}
+    trials["weather"] = (weather, 2)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trial", choices=trials)
     parser.add_argument("--first", type=int, default=1000, help="seed")

@@ -54,8 +54,14 @@ def test_files_as_people_save_them(saved, site):
 
 
 def test_the_commented_defaults_are_the_real_ones(site):
+    examples = (
+        "mount|model|threads|lens|info|frame|source|sound_model|classes|floor|roads|authorised"
+    )
     text = re.sub(
-        r"# ( *(?!mount|model|threads|lens|info|frame|source|sound_model|classes|roads|authorised)\w+:( \S+ +#.*)?)$", r"\1", TEXT, flags=re.MULTILINE
+        rf"# ( *(?!{examples})\w+:( \S+ +#.*)?)$",
+        r"\1",
+        TEXT,
+        flags=re.MULTILINE,
     )
     assert text.count("\n#") < TEXT.count("\n#") - 4
     assert parse_site(text, "site.yaml") == site

@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import signal
@@ -14,15 +15,19 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from labelled import put, write_video, write_yolo
 
+from uav_perception.datasets.catalogue import open_dataset
 from uav_perception.datasets.clip import LabelledFrame
 from uav_perception.detection.heatmap import pick_peaks, read_peaks
 from uav_perception.imaging.boxes import centres, overlaps
 from uav_perception.training import fitting
 from uav_perception.training.augmentation import Augmenter
-from uav_perception.training.checkpoint import load_checkpoint
+from uav_perception.training.checkpoint import Progress, load_checkpoint
 from uav_perception.training.finder_data import PATCH
 from uav_perception.training.finder_training import target_maps
+from uav_perception.training.pool import load_pool
+from uav_perception.training.team import Team
 from uav_perception.training.yolo_loss import complete_iou, wasserstein
+from uav_perception.training.yolo_training import YoloTask
 
 ON_THE_CPU = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
 
@@ -191,3 +196,11 @@ def test_train_runs_under_torchrun(command, stills, tmp_path):
     torchrun("-m", "uav_perception", *train, "--out", tmp_path)
     printed = command("evaluate", "--data", stills, "--model", tmp_path / "model.onnx", "--json")[1]
     assert json.loads(printed)["rgb"]["pictures"] == 2
+
+
+def test_worker_processes_make_the_same_batches(stills):
+    frames = load_pool(open_dataset([stills]), colour=True)
+    task, batches = YoloTask("pwm", frames, Team(torch.device("cpu")), seed=0, batch=4, side=64), []
+    for task.workers in (0, 1):
+        batches.append(list(itertools.islice(task.batches(None, Progress(step=5)), 3)))
+    torch.testing.assert_close(*batches)

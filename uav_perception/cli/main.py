@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import logging
 import math
 import os
@@ -214,6 +215,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a zone's name must not end a run in any locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("uav_perception").setLevel(logging.INFO)
     os.environ.setdefault(

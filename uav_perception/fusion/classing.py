@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 
-from uav_perception.datatypes import DRONE, EVIDENCE, LABELS, NO_EVIDENCE, Floats
+from uav_perception.datatypes import DRONE, EVIDENCE, LABELS, NO_EVIDENCE, Flags, Floats
 from uav_perception.fusion.observation import NO_LEAD, Sensor
 from uav_perception.fusion.targets import Targets
 from uav_perception.sitefile.schema import ClassWeights
@@ -71,8 +71,20 @@ class Classer:
             away = shapely.distance(self._roads, shapely.points(means[rows, :2]))
             low = means[rows, 2] < _VEHICLE_HEIGHT + 2.5 * np.sqrt(spreads[rows, 2])
             on_road = low & (away <= 2.5 * np.sqrt(spreads[rows, :2].sum(axis=1)))
+            targets.on_road[rows] |= on_road
             change = np.where(on_road, -seconds / 4, seconds)
             targets.off_road[rows] = np.maximum(targets.off_road[rows] + change, 0)
+
+    def onto_roads(self, targets: Targets, means: Floats, classes: Floats) -> None:
+        """Move vehicles to the nearest point of a road, which places them better than radar."""
+        rows = np.flatnonzero(self._vehicles(targets) & (classes[:, DRONE] < 2 * _VEHICLE[DRONE]))
+        if len(rows):
+            ways = shapely.shortest_line(self._roads, shapely.points(means[rows, :2]))
+            means[rows, :2] = shapely.get_coordinates(ways)[::2]
+            means[rows, 2] = means[rows, 2].clip(0, _VEHICLE_HEIGHT / 2)
+
+    def _vehicles(self, targets: Targets) -> Flags:
+        return targets.located & targets.on_road & (targets.off_road < _OFF_ROAD_FOR / 2)
 
     def classes(
         self, targets: Targets, now: float, *, without: int | None = None
@@ -85,8 +97,7 @@ class Classer:
             current[:, without] = False
         words = np.full((len(targets), len(self._kinds), len(LABELS)), np.nan)
         words[:, :-1][current] = targets.words[current]
-        if self._roads is not None:
-            words[targets.located & (targets.off_road < _OFF_ROAD_FOR / 2), -1] = _VEHICLE
+        words[self._vehicles(targets), -1] = _VEHICLE
         words[targets.aircraft, -1] = _AIRCRAFT
         odds, spoken = log_odds(words[..., DRONE]), ~np.isnan(words[..., DRONE])
         # Within a kind, the surer sensor counts for more: another may see only a dot.

@@ -65,7 +65,9 @@ class Fuser:
             self._classer.watch(targets, *estimates, min(now - self._tidied, 1))
             self._life.merge_twins(targets, *estimates)
             self._tidied = now
-        return self._painter.tracks(targets, now, estimates, self._classer.classes(targets, now))
+        classes = self._classer.classes(targets, now)
+        self._classer.onto_roads(targets, estimates[0], classes[0])
+        return self._painter.tracks(targets, now, estimates, classes)
 
     def _take(self, scan: Scan) -> None:
         targets, index = self._targets, self._columns[scan.sensor.name]

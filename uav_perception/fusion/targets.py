@@ -37,7 +37,8 @@ class Targets:
     born: Floats
     ranged: Floats  # when its range was last measured
     aircraft: Flags  # it has flown too fast, or been seen from too far, to be a drone
-    off_road: Floats
+    on_road: Flags  # it has been, at some time
+    off_road: Floats  # seconds, lately
     acquitted: Floats  # seconds for which cameras have lately been sure that it is no drone
     shadowed: Floats  # when it was last exactly in front of something that is no drone
     leads: Integers
@@ -64,6 +65,7 @@ class Targets:
             born=np.full(count, now),
             ranged=np.full(count, NEVER),
             aircraft=np.zeros(count, bool),
+            on_road=np.zeros(count, bool),
             off_road=np.zeros(count),
             acquitted=np.zeros(count),
             shadowed=np.full(count, NEVER),
@@ -95,6 +97,7 @@ class Targets:
     def predict(self, seconds: float) -> None:
         if self.located.any():
             MODELS.predict(self.imm, seconds)
+            self.imm.covariances[~self.located] = _IDLE  # or hours of it would overflow
             kept = np.exp(-seconds / _BIAS_MEMORY)
             self.information *= kept
             self.pulls *= kept
@@ -143,4 +146,5 @@ class Targets:
 
 
 _NAMES = [field.name for field in fields(Targets)]
+_IDLE = np.eye(9)
 _VAGUE = 1e-6 * np.eye(3)

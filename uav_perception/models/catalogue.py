@@ -10,13 +10,13 @@ from uav_perception.models.dual_path import DualPath
 from uav_perception.models.finder import FinderNet
 from uav_perception.models.namer import NamerNet
 from uav_perception.models.pwm import Pwm
-from uav_perception.models.sound import sound_net
+from uav_perception.models.sound import SoundNet
 from uav_perception.models.yolo11 import Yolo11
 
 ARCHITECTURES: dict[str, Callable[[], nn.Module]] = {
     "finder": FinderNet,
     "namer": NamerNet,
-    "sound": sound_net,
+    "sound": SoundNet,
     "yolo11n": Yolo11,
     "dual-path": DualPath,
     "pwm": Pwm,

@@ -75,7 +75,8 @@ class SoundTask:
             yield self._rows[chosen], self._labels[chosen]
 
     def losses(self, output: Tensor, *targets: Tensor) -> dict[str, Tensor]:
-        return {"class": functional.cross_entropy(output.float(), targets[0], label_smoothing=0.03)}
+        labels = targets[0][:, None].expand(-1, output.shape[2])
+        return {"class": functional.cross_entropy(output.float(), labels, label_smoothing=0.03)}
 
 
 def _varied(clips: list[list[Floats]], label: int, rng: Generator) -> Floats:

@@ -45,6 +45,8 @@ class YoloTask(Dataset[Sequence[Tensor]]):
         side: int | None,
     ) -> None:
         self._team, self._seed, self._batch = team, seed, batch
+        cores = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+        self.workers = min(max(cores - 1, 1), _MOST_WORKERS) * (team.device.type == "cuda")
         self._augmenter = Augmenter(frames, dual=architecture == "dual-path")
         sizes = np.concatenate([frame.boxes[:, 2:] for frame in frames])
         roomy = np.clip(2 * np.percentile(sizes.max(axis=1), 90), *_SIDES[team.device.type])
@@ -56,15 +58,14 @@ class YoloTask(Dataset[Sequence[Tensor]]):
     def batches(self, net: nn.Module, progress: Progress) -> Iterator[Sequence[Tensor]]:  # noqa: ARG002
         """On a GPU, worker processes make them ahead. On a CPU the net needs every core."""
         steps = ((step, progress.done > _LAST_STRETCH) for step in itertools.count(progress.step))
-        if self._team.device.type == "cpu":
+        if not self.workers:
             return map(self.__getitem__, steps)
-        cores = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
         loader = DataLoader(
             self,
             batch_size=None,
             sampler=steps,
-            num_workers=min(max(cores - 1, 1), _MOST_WORKERS),
-            pin_memory=True,
+            num_workers=self.workers,
+            pin_memory=self._team.device.type == "cuda",
             worker_init_fn=_quiet_worker,
             multiprocessing_context="fork",  # the frames are shared, not copied
         )
