@@ -171,3 +171,12 @@ def test_the_benchmark_times_every_stage(command, frames):
     stages = json.loads(command("benchmark", "--rgb", frames, "--json")[1])
     assert {"finder net", "camera motion", "tracking", "naming", "fusion and alerts"} < set(stages)
     assert all(times["mean"] > 0 for times in stages.values())
+
+
+def test_an_authorised_drone_is_tracked_and_raises_no_alarm(command, bag, tmp_path):
+    from uav_perception.resources import EXAMPLE_SITE
+
+    flight = "authorised: [{zone: runway, until: 2026-01-01T13:00:00Z}]"
+    (site := tmp_path / "site.yaml").write_text(EXAMPLE_SITE.read_text() + flight)
+    assert "ALARM" not in command("run", "--bag", bag, "--site", site, "--out", tmp_path)[1]
+    assert ",drone" in (tmp_path / "fused.csv").read_text()

@@ -94,3 +94,32 @@ def test_any_aircraft_json_is_fused_or_counted(site, entries, length):
     except BrokenMessageError:
         return
     assert all(np.isfinite(track.covariance).all() for track in fusion.advance(10**9)[0].tracks)
+
+
+def test_a_bag_of_other_peoples_radar_messages_is_fused(command, tmp_path):
+    from rosbags.rosbag2 import StoragePlugin, Writer
+    from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+
+    store = get_typestore(Stores.ROS2_JAZZY)
+    fields = ("range", "azimuth", "elevation", "doppler_velocity", "amplitude")
+    for name, text in {
+        "RadarReturn": "".join(f"float32 {field}\n" for field in fields),
+        "RadarScan": "std_msgs/Header header\nradar_msgs/RadarReturn[] returns",
+    }.items():
+        store.register(get_types_from_msg(text, f"radar_msgs/msg/{name}"))
+    make = {name.rpartition("/")[2]: kind for name, kind in store.types.items()}
+    with Writer(tmp_path / "bag", version=8, storage_plugin=StoragePlugin.MCAP) as bag:
+        topic = bag.add_connection("/radar", "radar_msgs/msg/RadarScan", typestore=store)
+        for second in range(1, 7):
+            header = make["Header"](make["Time"](second, 0), "radar_link")
+            scan = make["RadarScan"](header, [make["RadarReturn"](200 - 5 * second, 0, 0.1, -5, 9)])
+            bag.write(topic, second * 10**9, store.serialize_cdr(scan, topic.msgtype))
+    (site := tmp_path / "site.yaml").write_text(
+        "radars: [{name: a, topic: radar, position: [0, 0, 0], heading: 90}]"
+    )
+    assert (
+        "CAUTION new"
+        in command("run", "--bag", tmp_path / "bag", "--site", site, "--out", tmp_path)[1]
+    )
+    last = (tmp_path / "fused.csv").read_text().splitlines()[-1].split(",")
+    np.testing.assert_allclose(np.array(last[2:5], float), (169, 0, 17), atol=1.5)

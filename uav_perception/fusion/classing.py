@@ -20,7 +20,7 @@ PRIOR = float(np.log(NO_EVIDENCE[DRONE] / (1 - NO_EVIDENCE[DRONE])))
 _SUREST = 0.985
 _HELD_FOR = {"camera": 60.0, "motion": 0.0, "sound": 3.0, "rf": 3.0, "adsb": 30.0}
 _CAMERA, _MOTION = EVIDENCE.index("camera"), EVIDENCE.index("motion")
-_CLEARLY_NOT = -0.7
+_CLEARLY_NOT = -1.15  # under 10%, which a dot never is
 _ACQUITTED_AFTER, _ACQUITTAL_FADES = 4.0, 30.0  # seconds
 _MOST_DOUBT = 2.8
 _TOO_FAST = 42.0  # m/s
@@ -59,7 +59,7 @@ class Classer:
         named = np.where(
             self._cameras & (targets.leads != NO_LEAD), targets.words[..., DRONE], np.nan
         )
-        cleared = targets.located & (log_odds(named).sum(axis=1) < _CLEARLY_NOT)
+        cleared = targets.located & (log_odds(named) < _CLEARLY_NOT).any(axis=1)
         targets.acquitted += seconds * (cleared - targets.acquitted / _ACQUITTAL_FADES)
         known, spreads = targets.located & targets.confirmed, covariances.diagonal(0, 1, 2)
         speeds = np.hypot(means[:, 3], means[:, 4]) - 2 * np.sqrt(spreads[:, 3] + spreads[:, 4])
@@ -120,7 +120,7 @@ class Classer:
 def _doubt(odds: Floats, acquitted: Floats) -> Floats:
     """Against a camera that calls a drone what it had long been sure was none.
 
-    It can turn that alarm into a caution, and never into silence.
+    A sure "drone" is left as a caution at least.
     """
     return np.where(
         odds > _CLEARLY_NOT, np.minimum(acquitted / _ACQUITTED_AFTER, 1) * _MOST_DOUBT, 0

@@ -72,6 +72,7 @@ class Fuser:
     def _take(self, scan: Scan) -> None:
         targets, index = self._targets, self._columns[scan.sensor.name]
         self._life.note_scan(index, self._now)
+        self._painter.note_scan(scan.time)
         if scan.ages is not None:
             scan = _brought_forward(scan, scan.ages)
         owners = self._owners(scan, index)

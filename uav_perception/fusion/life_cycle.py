@@ -11,7 +11,7 @@ from uav_perception.fusion.targets import Targets
 CONFIRMING_SCORE = 4.0
 _HOPELESS_SCORE = -6.0
 _COAST = 1.0  # seconds, or 4.5 scans
-_DRONES_COAST = 4.0
+_DRONES_COAST = 2.5
 _ON_ONE_BEARING, _SHOWN_ON_ONE_BEARING = 3.0, 1.0
 _SILENT_LEAD = 3.0
 _DORMANT_FOR = 8.0
@@ -25,6 +25,7 @@ class LifeCycle:
         periods = np.array([sensor.period for sensor in sensors])
         self._ranges = np.array([sensor.ranges for sensor in sensors])
         self._cameras = np.array([not (s.ranges or s.hints) for s in sensors])
+        self._transponders = np.array([sensor.evidence == "adsb" for sensor in sensors])
         self._coast = np.maximum(4.5 * periods, _COAST)
         self._silent = np.maximum(4.5 * periods, _SILENT_LEAD)
         self._scanned = np.zeros(len(sensors))
@@ -41,7 +42,7 @@ class LifeCycle:
         targets.ranged[crossed] = now
         drones = (targets.words[..., DRONE] > 0.5).any(axis=1, keepdims=True)
         coast = np.maximum(self._coast, _DRONES_COAST * drones)
-        ranged = ((ages <= coast) & self._ranges).any(axis=1)
+        ranged = ((ages <= coast) & self._ranges & (led | ~self._transponders)).any(axis=1)
         shown = ranged | (now - targets.ranged < _SHOWN_ON_ONE_BEARING)
         ranged |= (now - targets.ranged < _ON_ONE_BEARING) & ((ages <= coast) & aimed).any(axis=1)
         following = (led & ~self._ranges).any(axis=1)

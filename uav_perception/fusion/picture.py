@@ -14,11 +14,15 @@ from uav_perception.fusion.targets import ANGLES, PIXEL, Targets
 class Painter:
     def __init__(self, sensors: Sequence[Sensor]) -> None:
         self._sensors, self._names = sensors, [sensor.name for sensor in sensors]
+        self._scanned = 0.0
         self._origins = np.array([sensor.origin for sensor in sensors])
         periods = np.array([sensor.period for sensor in sensors])
         self._recent, self._in_touch = np.maximum(2.5 * periods, 0.5), np.maximum(4.5 * periods, 1)
         self._cameras = np.array([sensor.evidence == "camera" for sensor in sensors])
         self._rank = np.array([1 + 4 * sensor.ranges - 0.5 * sensor.hints for sensor in sensors])
+
+    def note_scan(self, time: float) -> None:
+        self._scanned = time
 
     def tracks(
         self,
@@ -55,11 +59,14 @@ class Painter:
             strict=True,
         ):
             sightings[place].append(Sighting(self._names[index], lead, *pixel))
-        columns = (targets.ids[rows], (ages <= self._recent).any(axis=1), best, angles, in_touch)
+        # A camera alone has nothing to bridge its misses with, so its track coasts when it does.
+        current = (targets.seen[rows] >= self._scanned) | (len(self._sensors) > 1) | ~self._cameras
+        fresh = (current & (ages <= self._recent)).any(axis=1)
+        columns = (targets.ids[rows], fresh, best, angles, in_touch)
         return tuple(
             FusedTrack(
                 identity,
-                TrackState.CONFIRMED if fresh else TrackState.COASTING,
+                TrackState.CONFIRMED if has_it else TrackState.COASTING,
                 means[place, :3],
                 means[place, 3:],
                 covariances[place],
@@ -72,7 +79,7 @@ class Painter:
                 tuple(sightings[place]),
                 classes[1][row],
             )
-            for place, (row, identity, fresh, index, (azimuth, elevation), touching) in enumerate(
+            for place, (row, identity, has_it, index, (azimuth, elevation), touching) in enumerate(
                 zip(rows.tolist(), *(column.tolist() for column in columns), strict=True)
             )
         )
