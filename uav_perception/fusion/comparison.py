@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uav_perception.datatypes import Floats, Integers
+from uav_perception.datatypes import Flags, Floats, Integers
 from uav_perception.fusion.geometry import wrapped
 from uav_perception.fusion.observation import AZIMUTH, Scan
 
@@ -30,6 +30,11 @@ class Comparison:
     variances: Floats
     distances: Floats
     gains: Floats
+
+    def __getitem__(self, chosen: Flags | Integers) -> "Comparison":
+        if chosen.dtype == bool and chosen.all():
+            return self
+        return Comparison(*(column[chosen] for column in vars(self).values()))
 
 
 def compare(

@@ -13,12 +13,12 @@ from uav_perception.fusion.life_cycle import LifeCycle
 from uav_perception.fusion.matching import NO_ROWS, Matcher
 from uav_perception.fusion.observation import NO_LEAD, Scan, Sensor
 from uav_perception.fusion.picture import Painter
-from uav_perception.fusion.targets import ANGLES, ERRORS, Targets
+from uav_perception.fusion.targets import ANGLES, ERRORS, NEVER, PIXEL, RATES, Targets
 from uav_perception.fusion.triangulation import Triangulator
 
 MOST_TARGETS = 3000
 _MISS_SCORE = -1.6
-_SHARE_STEP = 0.2
+_SHARE_STEP, _FIRST_SHARE = 0.2, 0.6
 _TIDY_EVERY = 0.45  # seconds
 _TRIANGULATE_EVERY = 0.19
 _JOINING_TIME, _CROSSING_TIME = 0.45, 0.7
@@ -177,16 +177,16 @@ class Fuser:
             targets.words[homes[said], index] = scan.words[said]
             targets.worded[homes[said], index] = scan.time
         if scan.fresh is not None:
-            columns = columns[scan.fresh[columns] | (targets.seen[rows, index] < -1e8)]
+            columns = columns[scan.fresh[columns] | (targets.seen[rows, index] == NEVER)]
             rows = homes[columns]
         if not scan.sensor.ranges:
             targets.sights[rows, index, ANGLES] = scan.values[columns]
             targets.sights[rows, index, ERRORS] = scan.errors[columns]
             if scan.sights is not None:
-                targets.sights[rows, index, 2:6] = scan.sights[columns]
+                targets.sights[rows, index, RATES.start : PIXEL.stop] = scan.sights[columns]
         elif scan.leads is None:
             before = targets.shares[rows, index]
-            targets.shares[rows, index] = np.where(before > 0, before + _SHARE_STEP, 0.6)
+            targets.shares[rows, index] = np.where(before > 0, before + _SHARE_STEP, _FIRST_SHARE)
         targets.seen[rows, index] = np.maximum(targets.seen[rows, index], scan.time)
 
     def _triangulate(self) -> None:

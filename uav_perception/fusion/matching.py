@@ -19,6 +19,7 @@ _SENIORITY = 4.0  # a confirmed target's claim over a new one's
 _STRAIN_STEP, _BREAKING_STRAIN = 0.12, 4.0
 _UNMISTAKABLE = 7.0  # the gain at which a line of sight may join before it has a rate
 _SURE_DRONE = 0.7
+_BEYOND_REACH = 1.5
 _LONG_HELD = 0.9  # of the running share of scans: about two seconds
 
 
@@ -44,70 +45,80 @@ class Matcher:
         means, covariances = self._estimates
         self._estimated = None if scan.sensor.ranges else (now, len(targets))
         pairs = compare(scan, rows, means[rows], covariances[rows], now)
-        held, gate = owners[pairs.columns] == pairs.rows, _GATES[len(scan.sensor.biases)]
-        possible = (pairs.distances < np.where(held, _HELD_GATE * gate, gate)) & (
-            held | (pairs.gains > 0)
-        )
+        held = owners[pairs.columns] == pairs.rows
+        gate = _GATES[len(scan.sensor.biases)] * np.where(held, _HELD_GATE, 1)
+        possible = (pairs.distances < gate) & (held | (pairs.gains > 0))
         if scan.fresh is not None:
             possible &= scan.fresh[pairs.columns]
-        chosen: Integers = np.flatnonzero(possible)
-        rows, columns, gains = pairs.rows[chosen], pairs.columns[chosen], pairs.gains[chosen]
+        pairs, held = pairs[possible], held[possible]
+        gains = pairs.gains
         if scan.sights is not None:
-            given = (scan.sights[columns, :2], scan.errors[columns], pairs.slopes[chosen])
-            misses = rate_misses(*given, means[rows], covariances[rows])
-            plain = (np.bincount(columns)[columns] == 1) & (gains > _UNMISTAKABLE)
-            fits = np.where(np.isnan(misses), plain, misses < gate)
-            misses = np.fmin(np.fmax(misses, 0), 2 * gate)
-            fits[held[chosen]] = _bearable(
-                targets, index, rows, pairs.distances[chosen] + misses, held[chosen]
-            )
-            if (
-                scan.words is not None
-                and (drones := fits & (scan.words[columns, DRONE] > _SURE_DRONE)).any()
-            ):
-                # One that has followed the aircraft all along is the aircraft, misnamed.
-                drones &= self._no_drone(targets, rows, means, scan.sensor)
-                drones &= ~held[chosen] | (targets.shares[rows, index] < _LONG_HELD)
-                alone = owners[columns[drones]]
-                targets.shadowed[alone[alone >= 0]], fits = now, fits & ~drones
-            chosen, rows, columns = chosen[fits], rows[fits], columns[fits]
-            gains = (gains - misses / 2)[fits]
+            fits, misses = _turning_alike(targets, scan, index, pairs, held, self._estimates)
+            drones = fits & self._drones_in_front(targets, scan, index, pairs, held)
+            alone = owners[pairs.columns[drones]]
+            targets.shadowed[alone[alone >= 0]] = now
+            fits &= ~drones
+            pairs, held, gains = pairs[fits], held[fits], (gains - misses / 2)[fits]
         gains = (
-            np.maximum(gains + _LOYALTY * held[chosen], 0.1) + _SENIORITY * targets.confirmed[rows]
+            np.maximum(gains + _LOYALTY * held, 0.1) + _SENIORITY * targets.confirmed[pairs.rows]
         )
-        best = choose_pairs(rows, columns, gains)
-        self._correct(targets, index, pairs, chosen[best], means)
-        return rows[best], columns[best]
+        pairs = pairs[choose_pairs(pairs.rows, pairs.columns, gains)]
+        self._correct(targets, index, pairs, means)
+        return pairs.rows, pairs.columns
 
-    def _no_drone(self, targets: Targets, rows: Integers, means: Floats, camera: Sensor) -> Flags:
-        """Targets that a drone's line of sight must not join: it may be in front of them."""
+    def _drones_in_front(
+        self, targets: Targets, scan: Scan, index: int, pairs: Comparison, held: Flags
+    ) -> Flags:
+        """Pairs of a drone's line of sight and a target that cannot be that drone.
+
+        A lead that has followed such a target all along is that target, misnamed.
+        """
+        if scan.words is None or not (sure := scan.words[pairs.columns, DRONE] > _SURE_DRONE).any():
+            return np.zeros(len(held), bool)
+        rows, camera = pairs.rows, scan.sensor
         known = (targets.words[rows][:, self._transponders, DRONE] < 0.5).any(axis=1)
-        beyond = np.linalg.norm(means[rows, :3] - camera.origin, axis=1) > 1.5 * camera.reach
-        return np.asarray(known | beyond | targets.aircraft[rows])
+        distances = np.linalg.norm(self._estimates[0][rows, :3] - camera.origin, axis=1)
+        other = known | (distances > _BEYOND_REACH * camera.reach) | targets.aircraft[rows]
+        return np.asarray(sure & other & ~(held & (targets.shares[rows, index] >= _LONG_HELD)))
 
-    def _correct(
-        self, targets: Targets, index: int, pairs: Comparison, chosen: Integers, means: Floats
-    ) -> None:
-        if not len(chosen):
+    def _correct(self, targets: Targets, index: int, pairs: Comparison, means: Floats) -> None:
+        rows, slopes, variances = pairs.rows, pairs.slopes, pairs.variances
+        if not len(rows):
             return
-        rows = pairs.rows[chosen]
-        slopes, variances = pairs.slopes[chosen], pairs.variances[chosen]
         matrices = np.zeros((*slopes.shape[:2], 9))
         matrices[..., :6] = slopes
-        values = (slopes @ means[rows, :, None])[..., 0] + pairs.residuals[chosen]
+        values = (slopes @ means[rows, :, None])[..., 0] + pairs.residuals
         targets.imm.update(rows, values, matrices, variances)
         count, biases = min(slopes.shape[1], 3), self._sensors[index].biases
         placing = slopes[:, :count, :3]
         weighed = (placing / variances[:, :count, None]).swapaxes(1, 2)
         targets.information[rows] += weighed @ placing
         targets.pulls[rows, index, :, :count] += weighed * biases[:count]
-        targets.scores[rows] += pairs.gains[chosen]
+        targets.scores[rows] += pairs.gains
         targets.confirmed[rows] |= targets.scores[rows] >= CONFIRMING_SCORE
 
 
-def _bearable(targets: Targets, index: int, rows: Integers, misses: Floats, held: Flags) -> Flags:
-    """A lead that is never far off, and never quite right, belongs to a neighbour."""
-    rows = rows[held]
-    targets.strains[rows, index] += _STRAIN_STEP * (misses[held] - targets.strains[rows, index])
-    targets.shares[rows, index] += _STRAIN_STEP * (1 - targets.shares[rows, index])
-    return np.asarray(targets.strains[rows, index] < _BREAKING_STRAIN)
+def _turning_alike(
+    targets: Targets,
+    scan: Scan,
+    index: int,
+    pairs: Comparison,
+    held: Flags,
+    estimates: tuple[Floats, Floats],
+) -> tuple[Flags, Floats]:
+    """Which lines of sight move with their targets, and the squared distance of each one's rate.
+
+    A held lead is judged over time: one that is never far off, and never quite right, belongs to a
+    neighbour.
+    """
+    assert scan.sights is not None
+    rows, columns, gate = pairs.rows, pairs.columns, _GATES[2]
+    given = (scan.sights[columns, :2], scan.errors[columns], pairs.slopes)
+    misses = rate_misses(*given, estimates[0][rows], estimates[1][rows])
+    plain = (np.bincount(columns)[columns] == 1) & (pairs.gains > _UNMISTAKABLE)
+    fits = np.where(np.isnan(misses), plain, misses < gate)
+    misses, own = np.fmin(np.fmax(misses, 0), 2 * gate), (rows[held], index)
+    targets.strains[own] += _STRAIN_STEP * ((pairs.distances + misses)[held] - targets.strains[own])
+    targets.shares[own] += _STRAIN_STEP * (1 - targets.shares[own])
+    fits[held] = targets.strains[own] < _BREAKING_STRAIN
+    return fits, misses
