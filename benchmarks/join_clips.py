@@ -4,10 +4,10 @@ import argparse
 from pathlib import Path
 
 import av
+from scoring import val_clips
 
 from uav_perception.datatypes import LABELS
 from uav_perception.recordings.footage import Video
-from uav_perception.training.halmstad import list_clips
 
 
 def main() -> None:
@@ -17,13 +17,13 @@ def main() -> None:
     parser.add_argument("--clips", type=int, default=3, help="for each class")
     parser.add_argument("--size", type=int, nargs=2, default=(640, 512))
     arguments = parser.parse_args()
-    clips = [clip for clip in list_clips(arguments.halmstad, "val") if clip.band == "rgb"]
+    clips = [clip for clip in val_clips(arguments.halmstad) if clip.band == "rgb"]
     with av.open(arguments.out, "w") as out:
         stream = out.add_stream("libx264", 30, {"crf": "18", "preset": "veryfast"})
         stream.width, stream.height = arguments.size
         for label in LABELS:
             for clip in [c for c in clips if label.upper() in c.name][: arguments.clips]:
-                for _, picture in Video(str(clip.video)):
+                for _, picture in Video(str(clip.source)):
                     out.mux(stream.encode(av.VideoFrame.from_ndarray(picture.colour(), "bgr24")))
         out.mux(stream.encode(None))
 

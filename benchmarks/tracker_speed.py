@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from filterpy.kalman import IMMEstimator, KalmanFilter
 from peers import ultralytics
+from scoring import val_clips
 from ultralytics.engine.results import Boxes
 from ultralytics.trackers.bot_sort import BOTSORT
 from ultralytics.trackers.utils.gmc import GMC
@@ -17,7 +18,6 @@ from ultralytics.trackers.utils.gmc import GMC
 from uav_perception.imaging.camera_motion import CameraMotion
 from uav_perception.recordings.mot import by_frame, open_sequence, read_rows
 from uav_perception.tracking import Tracker, TrackerSettings
-from uav_perception.training.halmstad import list_clips
 
 
 def milliseconds(steps: list[Callable[[], Any]]) -> float:
@@ -61,7 +61,7 @@ def time_trackers(folder: Path) -> None:
 
 def time_camera_motion(halmstad: Path) -> None:
     ours, theirs = [], []
-    for clip in [clip for clip in list_clips(halmstad, "val") if clip.band == "rgb"][::4]:
+    for clip in [clip for clip in val_clips(halmstad) if clip.band == "rgb"][::4]:
         camera, peer, frames = CameraMotion(), GMC("sparseOptFlow"), list(clip.frames())
         ours.append(milliseconds([partial(camera.step, f.grey, f.boxes) for f in frames]))
         colour = [np.dstack([frame.grey] * 3) for frame in frames]
