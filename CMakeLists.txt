@@ -23,7 +23,8 @@ foreach(folder config launch)
 endforeach()
 
 install(PROGRAMS resource/uav-perception DESTINATION bin)
-foreach(node acoustic adsb detector detectors fusion player recorder simulator tracker)
+foreach(node acoustic adsb archivist console detector detectors fusion links markers player pointer
+    recorder relay simulator tracker)
   install(PROGRAMS resource/node DESTINATION lib/${PROJECT_NAME} RENAME ${node})
 endforeach()
 

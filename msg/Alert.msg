@@ -14,7 +14,7 @@ float64 drone_probability   # 0 to 1
 string[] zones              # those it has been in or headed for or, for coverage, that the sensor watched
 string[] sensors            # the sensors that have it or, for coverage, the failed one
 Sighting[] sightings
-string reason               # at an end: "left", "lost", "dismissed", "authorised", "merged" or "restored"; else the fault
+string reason               # at an end: "left", "lost", "dismissed", "authorised", "overruled", "merged" or "restored"; else the fault
 string mode                 # "live", "exercise" or "unconfigured"
 string[] evidence           # lines for a person: what raised it or, for coverage, what still watches each zone
 float64[3] position         # m, in map, at this event; NaN without a range

@@ -18,3 +18,4 @@ string[] sensors                 # names of the sensors that have it
 Sighting[] sightings
 float64[5] evidence              # chance of "drone" by camera, motion, sound, RF and ADS-B alone; NaN if none
 bool authorised                  # it counts as one of an authorised flight's drones
+bool overruled                   # an operator has said that it is not a drone

@@ -1,4 +1,5 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,9 @@ os.environ.pop("ROS_STATIC_PEERS", None)
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
 if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
+
+_HOME = tempfile.TemporaryDirectory()  # no test touches the user's own record
+os.environ["XDG_DATA_HOME"] = _HOME.name
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

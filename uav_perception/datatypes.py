@@ -290,6 +290,7 @@ class FusedTrack:
     sightings: tuple[Sighting, ...]
     evidence: Floats = field(default_factory=lambda: np.full(len(EVIDENCE), np.nan))
     authorised: bool = False
+    overruled: bool = False
 
     @property
     def has_range(self) -> bool:
@@ -340,3 +341,70 @@ class SiteStatus:
     alarms: int
     cautions: int
     silent_sensors: tuple[str, ...]
+
+
+Action = Literal["acknowledge", "overrule", "restore", "test", "point", "follow", "release"]
+Task = Literal["idle", "patrol", "slew", "search", "hold", "manual", "stopped"]
+
+
+@dataclass(frozen=True)
+class Command:
+    """What an operator asks for. `target` is an alert's id to acknowledge, or else a track's."""
+
+    stamp: int
+    action: Action
+    who: str = ""
+    target: int = 0
+    rig: str = ""
+    azimuth: float = np.nan
+    elevation: float = np.nan
+    zoom: float = np.nan
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A JPEG of a whole picture, or a PNG of one track's own pixels. `box` is in the view."""
+
+    band: Band
+    box: Floats
+    data: bytes
+    track_id: int = 0
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What a rig sees, small enough to cross a network, with that picture's shown tracks."""
+
+    stamp: int
+    view: View
+    tracks: tuple[Track, ...]
+    pictures: tuple[Snapshot, ...]
+    closeups: tuple[Snapshot, ...]
+
+
+@dataclass(frozen=True)
+class Cue:
+    """Where one mount should look, as seen from it. `track_id` is 0 if it has no target.
+
+    `angles`, `rates` and `doubts` are for azimuth and elevation. `lead` is the rig's own track of
+    that target, or 0.
+    """
+
+    stamp: int
+    rig: str
+    track_id: int = 0
+    lead: int = 0
+    angles: Floats = field(default_factory=lambda: NO_POSE[:2])
+    rates: Floats = field(default_factory=lambda: np.zeros(2))
+    doubts: Floats = field(default_factory=lambda: np.zeros(2))
+    range: float = np.nan
+
+
+@dataclass(frozen=True)
+class MountStatus:
+    stamp: int
+    rig: str
+    task: Task
+    track_id: int
+    pose: Floats
+    problem: str = ""

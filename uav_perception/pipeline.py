@@ -8,12 +8,14 @@ from functools import partial
 
 from uav_perception.airspace.alerter import Alerter
 from uav_perception.airspace.coverage import Coverage
+from uav_perception.airspace.drill import Drill
 from uav_perception.airspace.zones import Airspace
 from uav_perception.clocks import JUMP, moments
 from uav_perception.datatypes import (
     SECOND,
     Alert,
     Band,
+    Command,
     Detections,
     Frame,
     FusedTracks,
@@ -91,6 +93,7 @@ class Fusion:
         self._fuser = Fuser(sensors, classer, first_id=first_id, own_ids=len(sensors) == 1)
         self._alerter = Alerter(site, airspace, self._mode, ids)
         self._coverage = Coverage(airspace, sensors, self._mode, ids)
+        self._drill = Drill(site, ids)
         self._stepped: int | None = None
         self._status: SiteStatus | None = None
 
@@ -107,6 +110,8 @@ class Fusion:
         self._stepped = now
         tracks = self._fuser.step(self.intake.seconds(now), self.intake.take())
         picture, alerts = self._alerter.step(FusedTracks(now, tracks))
+        alerts += self._drill.step(now)
+        picture = FusedTracks(now, picture.tracks + self._drill.tracks)
         results += [picture, *alerts, *self._coverage.step(now, self.intake.failures(now))]
         status, last = self._judge(now), self._status
         if not last or (last.state, last.stamp // SECOND) != (status.state, now // SECOND):
@@ -117,7 +122,15 @@ class Fusion:
     def close(self) -> list[Result]:
         if self._stepped is None:
             return []
-        return [*self._alerter.close(self._stepped), *self._coverage.close(self._stepped)]
+        stages = (self._alerter, self._coverage, self._drill)
+        return [alert for stage in stages for alert in stage.close(self._stepped)]
+
+    def obey(self, command: Command) -> None:
+        """It takes effect at the next step."""
+        if command.action in {"overrule", "restore"}:
+            self._alerter.overrule(command.target, overruled=command.action == "overrule")
+        elif command.action == "test":
+            self._drill.start()
 
     def _judge(self, now: int) -> SiteStatus:
         """An alarm outranks a failed sensor, which outranks a caution."""
@@ -144,7 +157,7 @@ class Pipeline:
         self.fusion = Fusion(site, exercise=True)
 
     def run(
-        self, inputs: Iterable[tuple[int, Input | Tracks]], *, overlap: bool = True
+        self, inputs: Iterable[tuple[int, Input | Detections | Tracks]], *, overlap: bool = True
     ) -> Iterator[Result]:
         """Results for inputs that are given with their times of arrival, in that order.
 
@@ -166,7 +179,7 @@ class Pipeline:
         return [line for faults in tallies for line in faults.summary()]
 
     def _steps(
-        self, inputs: Iterable[tuple[int, Input | Tracks]], searcher: Executor | None
+        self, inputs: Iterable[tuple[int, Input | Detections | Tracks]], searcher: Executor | None
     ) -> Iterator[_Step]:
         def follow(rig: str, pairs: list[Pair], now: int) -> Iterator[_Step]:
             for pair in pairs:
@@ -188,6 +201,8 @@ class Pipeline:
             now = arrived
             if isinstance(item, Frame | MountPose):
                 yield from follow(item.rig, self.pairers[item.rig].add(item, arrived), arrived)
+            elif isinstance(item, Detections):
+                yield partial(self._track, item, arrived)
             else:
                 yield partial(self._report, item, arrived)
         if now is not None:
@@ -199,9 +214,10 @@ class Pipeline:
         self, rig: str, pair: Pair, search: Callable[[], dict[Band, Found]], now: int
     ) -> list[Result]:
         detections = self.detectors[rig].combine(pair, search())
-        if detections is None:
-            return []
-        tracks = self.trackers[rig].step(detections)
+        return self._track(detections, now) if detections else []
+
+    def _track(self, detections: Detections, now: int) -> list[Result]:
+        tracks = self.trackers[detections.view.rig].step(detections)
         return [detections, tracks, *self._report(tracks, now)]
 
     def _report(self, report: Report, now: int) -> list[Result]:

@@ -42,6 +42,7 @@ class _Watch:
     place: Place = _NOWHERE
     since: dict[str, int] = field(default_factory=dict)
     alert: Alert | None = None
+    overruled: bool = False
 
     def held(self, now: int, condition: str, duration: float) -> bool:
         return condition in self.since and now - self.since[condition] >= duration
@@ -65,7 +66,7 @@ class Alerter:
         return [watch.alert.level for watch in self._watches.values() if watch.alert]
 
     def step(self, picture: FusedTracks) -> tuple[FusedTracks, list[Alert]]:
-        """The picture with authorised drones marked, and the alerts' events."""
+        """The picture with authorised and overruled tracks marked, and the alerts' events."""
         now, before = picture.stamp, self._watches
         live = {
             track.id: self._placed(before.pop(track.id, None), track) for track in picture.tracks
@@ -79,9 +80,17 @@ class Alerter:
             self._observe(now, watch, permitted=identity in permitted)
         events = [self._judge(now, watch) for watch in (*live.values(), *orphans.values())]
         tracks = tuple(
-            replace(t, authorised=True) if t.id in permitted else t for t in picture.tracks
+            replace(w.track, authorised=i in permitted, overruled=w.overruled)
+            if i in permitted or w.overruled
+            else w.track
+            for i, w in live.items()
         )
         return FusedTracks(now, tracks), [event for event in events if event]
+
+    def overrule(self, track_id: int, *, overruled: bool) -> None:
+        """An operator's "not a drone" holds for that track alone, for as long as it lasts."""
+        if watch := self._watches.get(track_id):
+            watch.overruled = overruled
 
     def close(self, now: int) -> list[Alert]:
         """End every open alert as `lost`: the input has ended, or its clock has jumped."""
@@ -97,6 +106,7 @@ class Alerter:
     def _claim(self, watch: _Watch) -> tuple[bool, tuple[str, ...]]:
         """An authorised drone may head for another zone, until it is nearly there."""
         sure = watch.track.class_probabilities[DRONE] >= self._rules.alarm_probability / 2
+        sure &= not watch.overruled
         place = watch.place
         return sure, place.within(_CAUTION_LEAD) or tuple(
             sorted(place.ahead, key=place.ahead.__getitem__)[:1]
@@ -105,7 +115,7 @@ class Alerter:
     def _observe(self, now: int, watch: _Watch, *, permitted: bool) -> None:
         rules, track, place = self._rules, watch.track, watch.place
         drone, seen = float(track.class_probabilities[DRONE]), track.state == TrackState.CONFIRMED
-        threat = not permitted and bool(place.inside or place.ahead)
+        threat = not (permitted or watch.overruled) and bool(place.inside or place.ahead)
         close = threat and bool(place.within(rules.caution_after + _CAUTION_LEAD))
         conditions = {
             "likely": threat and drone >= rules.alarm_probability and (seen or track.has_range),
@@ -149,6 +159,8 @@ class Alerter:
         return _RANGED_ALARM_AFTER if watch.place.within(_CAUTION_LEAD) else _EARLY_ALARM_AFTER
 
     def _reason_to_end(self, now: int, watch: _Watch, alert: Alert) -> str | None:
+        if watch.overruled:
+            return "overruled"
         if "gone" in watch.since:
             alerted = (w for w in self._watches.values() if w.alert and "gone" not in w.since)
             if any(

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from uav_perception import __version__
+from uav_perception.cli import record_options
 from uav_perception.errors import InputError
 
 BAD_INPUT = 2
@@ -210,6 +211,7 @@ def build_parser() -> argparse.ArgumentParser:
     add = command("export", "write a checkpoint of `train` as ONNX").add_argument
     add("checkpoint", type=Path, metavar="CHECKPOINT", help="a .safetensors file, or its folder")
     add("--out", type=Path, metavar="FILE", required=True, help="an .onnx file, or its folder")
+    record_options.add_commands(command)
     return parser
 
 

@@ -79,6 +79,11 @@ class Detector:
         motion = self._camera_motion(found, camera, pair.pose)
         return Detections(pair.stamp, view, motion, tuple(detections))
 
+    def to_view(self) -> dict[Band, Floats]:
+        """The 2x3 map from each camera's pixels to those of the boxes."""
+        both = len(self.sizes) == len(BANDS)
+        return {"rgb": np.eye(2, 3), "ir": self._ir_to_rgb() if both else np.eye(2, 3)}
+
     def merged(self, found: dict[Band, Found]) -> list[Detection]:
         """One list from what one camera or both show."""
         self.sizes |= {band: np.array(own.grey.shape[::-1], float) for band, own in found.items()}

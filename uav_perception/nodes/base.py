@@ -19,22 +19,16 @@ from uav_perception.errors import InputError
 from uav_perception.nodes.conversion import from_message, header, message_type, to_message
 from uav_perception.nodes.diagnostics import Meter
 from uav_perception.nodes.plan import LaunchOptions
+from uav_perception.nodes.topics import RECEIPTS, at_centre
 from uav_perception.recordings.messages import stamp_of
-from uav_perception.sitefile.sensors import AnySensor, Rig
+from uav_perception.sitefile.sensors import AnySensor
 
 Named = TypeVar("Named", bound=AnySensor)
-
-RECEIPTS = "/uav/replay/receipts"
-FUSED_TRACKS, ALERTS, STATUS = "/uav/tracks", "/uav/alerts", "/uav/status"
 
 
 def kept(depth: int) -> QoSProfile:
     """Reliable, and the last `depth` messages also reach a subscriber that joins late."""
     return QoSProfile(depth=depth, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-
-
-def rig_topic(rig: Rig, name: str) -> str:
-    return f"/uav/{rig.name}/{name}"
 
 
 @dataclass
@@ -130,10 +124,24 @@ class SiteNode(Node):  # type: ignore[misc]
 
         return send
 
-    def receive(self, kind: type, topic: str, take: Callable[[Any], None]) -> None:
+    def receive(
+        self, kind: type, topic: str, take: Callable[[Any], None], qos: QoSProfile | None = None
+    ) -> None:
         self.reads.append(topic)
         handler = self.answering(topic, lambda message: take(from_message(kind, message)))
-        self.create_subscription(message_type(kind), topic, handler, self._qos())
+        self.create_subscription(message_type(kind), topic, handler, qos or self._qos())
+
+    def listen(self, kind: type, topic: str, take: Callable[[Any], None]) -> None:
+        """For what comes from outside a replay's steps, such as an operator's commands."""
+        self.create_subscription(
+            message_type(kind), topic, lambda message: take(from_message(kind, message)), 30
+        )
+
+    def receive_from_rigs(self, kind: type, name: str, take: Callable[[Any], None]) -> None:
+        """For a node on the fusion computer: every rig's `/uav/<rig>/<name>` that reaches it."""
+        for rig in self.site.rigs:
+            if topic := at_centre(self.options, rig, name):
+                self.receive(kind, topic, take)
 
     def answering(self, topic: str, handle: Callable[[Any], None]) -> Callable[[Any], None]:
         def answer(message: Any) -> None:

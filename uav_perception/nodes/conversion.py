@@ -4,6 +4,7 @@ Every value is converted to the field's own type here: rclpy sends an `int` or a
 put in a `float64` field as garbage, without a word.
 """
 
+import array
 import dataclasses
 import math
 import re
@@ -60,6 +61,8 @@ def _writers(kind: type) -> dict[str, _Converter]:
 
 
 def _writer(declared: str) -> _Converter:
+    if declared == "sequence<uint8>":
+        return lambda data: array.array("B", data)
     if sequence := re.fullmatch(r"sequence<(.+)>", declared):
         each = _writer(sequence[1])
         return lambda values: [each(value) for value in values]
@@ -86,4 +89,4 @@ def _reader(name: str, hint: Any) -> _Converter:
         return lambda values: tuple(each(value) for value in values)
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
         return lambda value: from_message(hint, value)
-    return hint if isinstance(hint, type(IntEnum)) else lambda value: value
+    return hint if hint is bytes or isinstance(hint, type(IntEnum)) else lambda value: value

@@ -1,15 +1,17 @@
-"""Pictures in, `/uav/<rig>/detections` out."""
+"""Pictures in, `/uav/<rig>/detections` out, and a preview once their tracks are known."""
 
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from uav_perception.datatypes import Detections, Pair
+from uav_perception.datatypes import Detections, Pair, Preview, Tracks
 from uav_perception.detection.finder import Finder
 from uav_perception.imaging.pairing import Pairer
-from uav_perception.nodes.base import Health, SiteNode, rig_topic
+from uav_perception.nodes.base import Health, SiteNode
 from uav_perception.nodes.feed_input import FeedInput
+from uav_perception.nodes.topics import rig_topic
+from uav_perception.outputs.previews import Previewer
 from uav_perception.pipeline import build_detector
 from uav_perception.recordings.feeds import feeds_of
 
@@ -25,6 +27,9 @@ class DetectorNode(SiteNode):
         self._pairer = Pairer(rig.cameras)
         self._detector = build_detector(self.site, rig, finder)
         self._send = self.sender(Detections, rig_topic(rig, "detections"))
+        self._previewer = Previewer()
+        self._send_preview = self.sender(Preview, rig_topic(rig, "preview"))
+        self.receive(Tracks, rig_topic(rig, "tracks"), self._preview)
         self._newest: tuple[Pair, float] | None = None
         self._waiting = threading.Condition()
         self._broken = 0
@@ -87,5 +92,10 @@ class DetectorNode(SiteNode):
 
     def _detect(self, pair: Pair, arrived: float) -> None:
         if detections := self._detector.step(pair):
+            self._previewer.remember(pair, self._detector.to_view())
             self._send(detections)
             self.meter.count(arrived)
+
+    def _preview(self, tracks: Tracks) -> None:
+        if preview := self._previewer.step(tracks):
+            self._send_preview(preview)

@@ -5,17 +5,10 @@ import threading
 import time
 from typing import Any
 
-from uav_perception.datatypes import SECOND, Alert, FusedTracks, SiteStatus, Tracks
-from uav_perception.nodes.base import (
-    ALERTS,
-    FUSED_TRACKS,
-    STATUS,
-    Health,
-    SiteNode,
-    kept,
-    rig_topic,
-)
+from uav_perception.datatypes import SECOND, Alert, Command, FusedTracks, SiteStatus, Tracks
+from uav_perception.nodes.base import Health, SiteNode, kept
 from uav_perception.nodes.feed_input import FeedInput
+from uav_perception.nodes.topics import ALERTS, COMMANDS, FUSED_TRACKS, STATUS
 from uav_perception.outputs.result_files import describe_alert
 from uav_perception.pipeline import FUSION_PERIOD, Fusion, Result
 from uav_perception.recordings.feeds import feeds_of
@@ -27,7 +20,7 @@ _log = logging.getLogger(__name__)
 class FusionNode(SiteNode):
     def __init__(self, name: str, stop: threading.Event) -> None:
         super().__init__(name, stop)
-        exercise = self.replaying or self.options.sim
+        exercise = self.options.exercise
         self._fusion = Fusion(self.site, exercise=exercise, first_id=self.first_id)
         self._senders = {
             FusedTracks: self.sender(FusedTracks, FUSED_TRACKS),
@@ -35,8 +28,8 @@ class FusionNode(SiteNode):
             SiteStatus: self.sender(SiteStatus, STATUS, None if self.replaying else kept(1)),
         }
         self._state = ""
-        for rig in self.site.rigs:
-            self.receive(Tracks, rig_topic(rig, "tracks"), self._take)
+        self.receive_from_rigs(Tracks, "tracks", self._take)
+        self.listen(Command, COMMANDS, self._fusion.obey)
         feeds = [feed for feed in feeds_of(self.site) if not feed.for_detector]
         self._inputs = [FeedInput(self, feed, self._take) for feed in feeds]
         self.keep_time(self._advance, self._finish, period=FUSION_PERIOD / SECOND / 2)

@@ -34,6 +34,10 @@ class LaunchOptions(BaseModel):
     )
     out: str = Field(default="", description="folder for result files and an annotated video")
 
+    @property
+    def exercise(self) -> bool:
+        return bool(self.bag or self.sim)
+
     @classmethod
     def parse(cls, arguments: Mapping[str, str]) -> "LaunchOptions":
         try:
@@ -88,7 +92,7 @@ def plan_nodes(options: LaunchOptions) -> list[NodePlan]:
 
 
 def list_nodes(options: LaunchOptions, site: Site) -> list[NodePlan]:
-    shared, live = options.model_dump(), not (options.bag or options.sim)
+    shared, live = options.model_dump(), not options.exercise
     memory = {name: os.environ.get(name, value) for name, value in _KEEP_PICTURE_MEMORY.items()}
     sender = {_PROFILE_VARIABLE: os.environ.get(_PROFILE_VARIABLE, str(DDS_PROFILE))}
     nodes = [NodePlan("fusion", "/uav", shared, live)]
@@ -101,6 +105,8 @@ def list_nodes(options: LaunchOptions, site: Site) -> list[NodePlan]:
         if not batched:
             nodes.append(NodePlan("detector", namespace, own, live, memory))
         nodes.append(NodePlan("tracker", namespace, own, live))
+        if rig.driven and not options.bag:
+            nodes.append(NodePlan("pointer", namespace, own, live))
     for executable, sensors in (("acoustic", site.microphones), ("adsb", site.adsb)):
         nodes += [
             NodePlan(executable, f"/uav/{own.name}", shared | {"sensor": own.name}, live)

@@ -13,10 +13,11 @@ from uav_perception import msg
 from uav_perception.clocks import moments
 from uav_perception.datatypes import SECOND
 from uav_perception.errors import InputError
-from uav_perception.nodes.base import RECEIPTS, SiteNode, kept
+from uav_perception.nodes.base import SiteNode, kept
 from uav_perception.nodes.conversion import header
 from uav_perception.nodes.feed_input import message_class
 from uav_perception.nodes.plan import list_nodes
+from uav_perception.nodes.topics import RECEIPTS
 from uav_perception.recordings.bag_reader import Bag
 from uav_perception.recordings.messages import serialise
 

@@ -5,8 +5,9 @@ import time
 from pathlib import Path
 
 from uav_perception.datatypes import BANDS, Alert, Detections, FusedTracks, SiteStatus, Tracks
-from uav_perception.nodes.base import ALERTS, FUSED_TRACKS, STATUS, SiteNode, rig_topic
+from uav_perception.nodes.base import SiteNode
 from uav_perception.nodes.feed_input import FeedInput
+from uav_perception.nodes.topics import ALERTS, FUSED_TRACKS, STATUS, rig_topic
 from uav_perception.outputs.run_record import RunRecord
 from uav_perception.recordings.feeds import feeds_of
 

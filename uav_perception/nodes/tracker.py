@@ -4,7 +4,8 @@ import threading
 import time
 
 from uav_perception.datatypes import Detections, Tracks
-from uav_perception.nodes.base import Health, SiteNode, rig_topic
+from uav_perception.nodes.base import Health, SiteNode
+from uav_perception.nodes.topics import rig_topic
 from uav_perception.pipeline import NamedTracker
 
 

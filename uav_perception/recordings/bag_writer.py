@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 # A source's address may hold a password.
 _PRIVATE: Any = {
     "inference": True,
+    "console": True,
+    "record": True,
+    "links": True,
+    "rigs": {"__all__": {"mount": {"driver"}}},
     "microphones": {"__all__": {"source"}},
     "adsb": {"__all__": {"source"}},
 }

@@ -35,7 +35,6 @@ if TYPE_CHECKING:
     from rosbags.typesys.store import Typestore
 
 Part = TypeVar("Part", RadarPlot, RfSignal, Aircraft)
-_OURS = "RadarPlot RadarReport AcousticReport RfSignal RfReport Aircraft AdsbReport"
 _JPEG_QUALITY = 95
 
 
@@ -98,13 +97,14 @@ def stamp_of(header: Any) -> int:
 
 @cache
 def typestore() -> "Typestore":
-    """The standard messages and our sensor reports."""
+    """The standard messages and ours."""
     from rosbags.typesys import Stores, get_types_from_msg, get_typestore  # noqa: PLC0415 - slow
 
     store = get_typestore(Stores.ROS2_JAZZY)
-    for name in _OURS.split():
-        text = (MESSAGE_DEFINITIONS / f"{name}.msg").read_text(encoding="utf-8")
-        store.register(get_types_from_msg(text, f"uav_perception/msg/{name}"))
+    ours: dict[str, Any] = {}
+    for path in MESSAGE_DEFINITIONS.glob("*.msg"):
+        ours |= get_types_from_msg(path.read_text("utf-8"), f"uav_perception/msg/{path.stem}")
+    store.register(ours)
     return store
 
 

@@ -7,7 +7,10 @@ from typing import Annotated, Literal
 from pydantic import Field, model_validator
 
 from uav_perception.sitefile.base import Probability, Section
+from uav_perception.sitefile.console import ConsoleSettings
+from uav_perception.sitefile.links import Links
 from uav_perception.sitefile.places import AuthorisedFlight, Origin, Road, Zone
+from uav_perception.sitefile.record import RecordSettings
 from uav_perception.sitefile.sensors import (
     AdsbReceiver,
     AnySensor,
@@ -74,6 +77,9 @@ class Site(Section):
     inference: Inference = Inference()
     fusion: FusionSettings = FusionSettings()
     alerts: AlertRules = AlertRules()
+    console: ConsoleSettings = ConsoleSettings()
+    record: RecordSettings = RecordSettings()
+    links: Links = Links()
 
     @property
     def sensors(self) -> tuple[AnySensor, ...]:

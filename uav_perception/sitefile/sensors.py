@@ -6,11 +6,11 @@ from pydantic import Field, field_validator, model_validator
 
 from uav_perception.datatypes import BANDS, Band
 from uav_perception.sitefile.base import Heading, Name, Position, Positive, Section, Topic
+from uav_perception.sitefile.mounts import Mount, Tilt
 
 Affine = tuple[float, float, float, float, float, float]
 Period = Annotated[float, Field(gt=0, le=10)]
 Sector = Annotated[float, Field(gt=0, le=360)]
-Tilt = Annotated[float, Field(ge=-90, le=90)]
 
 _COEFFICIENTS = {"plumb_bob": (0, 4, 5), "rational_polynomial": (0, 8), "equidistant": (4,)}
 _DRIFT_HOLDS_FOR = 3600.0
@@ -53,15 +53,9 @@ class Camera(Section):
     masks: tuple[tuple[float, float, Positive, Positive], ...] = ()
 
 
-class Mount(Section):
-    topic: Topic
-    pan: str = "pan"
-    tilt: str = "tilt"
-    zoom: str = "zoom"
-
-
 class Rig(Section):
     name: Name
+    host: Name | None = None
     rgb: Camera | None = None
     ir: Camera | None = None
     ir_to_rgb: Affine | None = None
@@ -79,6 +73,10 @@ class Rig(Section):
     @property
     def cameras(self) -> dict[Band, Camera]:
         return {band: getattr(self, band) for band in BANDS if getattr(self, band)}
+
+    @property
+    def driven(self) -> bool:
+        return bool(self.mount and self.mount.driver)
 
     @field_validator("ir_to_rgb")
     @classmethod

@@ -1,0 +1,1 @@
+"""Aiming cameras on pan-tilt-zoom mounts."""
