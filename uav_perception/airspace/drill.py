@@ -36,9 +36,8 @@ class Drill:
         if not self._alert:
             return ()
         place = (self._position, np.zeros(3), np.eye(6), np.full(3, np.nan), np.nan, np.nan, 0.0)
-        classes = np.eye(len(LABELS))[DRONE]
-        return (
-            FusedTrack(self._alert.track_id, TrackState.CONFIRMED, *place, classes, (TEST,), ()),
+        identity, classes = self._alert.track_id, np.eye(len(LABELS))[DRONE]
+        return (FusedTrack(identity, TrackState.CONFIRMED, *place, classes, (TEST,), ()),
         )
 
     def start(self) -> None:

@@ -92,7 +92,8 @@ class Previewer:
         self._credit = min(self._credit + _CLOSEUP_BUDGET, _CLOSEUP_BUDGET)
 
         def claim(track: Track) -> float:
-            return abs(stamp - self._pictured[track.id]) * (0.1 + track.class_probabilities[DRONE])
+            waited = abs(stamp - self._pictured[track.id])
+            return waited * (0.1 + float(track.class_probabilities[DRONE]))
 
         for track in sorted(shown, key=claim, reverse=True):
             if self._credit <= 0:
@@ -106,7 +107,8 @@ class Previewer:
 
 def _closeup(track: Track, band: Band, picture: Pixels, to_view: Floats) -> Snapshot | None:
     """None if this camera does not show the track."""
-    box, size = mapped(track.box, cv2.invertAffineTransform(to_view)), picture.shape[1::-1]
+    box = mapped(track.box, np.asarray(cv2.invertAffineTransform(to_view), float))
+    size = picture.shape[1::-1]
     if not ((centres(box) >= 0) & (centres(box) < size)).all():
         return None
     sides = np.minimum(int(np.clip(_MARGIN * box[2:].max(), *_SIDES)), size)
