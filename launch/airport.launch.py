@@ -6,7 +6,7 @@ from launch.events.process import ProcessExited
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from uav_perception.nodes.plan import LaunchOptions, plan_nodes
+from uav_perception.nodes.plan import ARGUMENTS, LaunchOptions, plan_nodes
 from uav_perception.nodes.supervisor import RESPAWN_DELAY
 
 
@@ -19,7 +19,7 @@ def _end_launch(event: ProcessExited, context: LaunchContext) -> list[Shutdown]:
 
 
 def _nodes(context: LaunchContext) -> list[Node]:
-    given = {name: context.launch_configurations[name] for name in LaunchOptions.model_fields}
+    given = {name: context.launch_configurations[name] for name in ARGUMENTS}
     return [
         Node(
             package="uav_perception",
@@ -41,6 +41,6 @@ def _nodes(context: LaunchContext) -> list[Node]:
 def generate_launch_description() -> LaunchDescription:
     arguments = [
         DeclareLaunchArgument(name, default_value=str(field.default), description=field.description)
-        for name, field in LaunchOptions.model_fields.items()
+        for name, field in ARGUMENTS.items()
     ]
     return LaunchDescription([*arguments, OpaqueFunction(function=_nodes)])

@@ -1,8 +1,10 @@
 """Which nodes a launch starts. `ros2 launch` and `uav-perception launch` both follow it."""
 
 import os
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -13,6 +15,10 @@ from uav_perception.outputs.result_files import check_unused
 from uav_perception.resources import DDS_PROFILE, EXAMPLE_SITE
 from uav_perception.sitefile.loading import load_site
 from uav_perception.sitefile.schema import Site
+from uav_perception.sitefile.sensors import Rig
+
+CENTRE = "fusion"
+"""What `host:=` calls the computer that runs fusion, and every rig that names no host."""
 
 _PROFILE_VARIABLE = "FASTRTPS_DEFAULT_PROFILES_FILE"
 # Without these, glibc maps and zeroes fresh memory for every picture.
@@ -33,10 +39,27 @@ class LaunchOptions(BaseModel):
         default=0.0, ge=0, description="stop the simulation after this long; 0 never"
     )
     out: str = Field(default="", description="folder for result files and an annotated video")
+    console: str = Field(default="", description="HOST:PORT, or off; default: the site's address")
+    host: str = Field(default="", description=f"which computer this is: a rig's host, or {CENTRE}")
+    send_exercise: bool = Field(
+        default=False, description="send a simulation's or a replay's alerts to the site's links"
+    )
+    launch_id: str = Field(default="", description="set by the launch, the same for all its nodes")
 
     @property
     def exercise(self) -> bool:
         return bool(self.bag or self.sim)
+
+    def host_of(self, rig: Rig) -> str:
+        """An exercise runs on one computer, unless `host:=` says which of several this is."""
+        return rig.host if rig.host and (self.host or not self.exercise) else CENTRE
+
+    def runs(self, rig: Rig) -> bool:
+        return self.host_of(rig) == (self.host or CENTRE)
+
+    @property
+    def central(self) -> bool:
+        return self.host in {"", CENTRE}
 
     @classmethod
     def parse(cls, arguments: Mapping[str, str]) -> "LaunchOptions":
@@ -46,10 +69,12 @@ class LaunchOptions(BaseModel):
             first = error.errors()[0]
             raise InputError(
                 f"{first['loc'][0]}:={first['input']}: {first['msg']}; "
-                f"the arguments are {', '.join(cls.model_fields)}"
+                f"the arguments are {', '.join(ARGUMENTS)}"
             ) from None
         if options.bag and options.sim:
             raise InputError("bag:= and sim:=true both supply the sensors: give one of them")
+        if options.bag and options.host:
+            raise InputError("a bag is replayed on one computer: leave out host:=")
         paths = {name: getattr(options, name) for name in ("site", "bag", "out")}
         absolute = {name: str(Path(p).expanduser().absolute()) for name, p in paths.items() if p}
         return options.model_copy(update=absolute)
@@ -63,15 +88,19 @@ class LaunchOptions(BaseModel):
             return bag.site()
 
 
+ARGUMENTS = {name: own for name, own in LaunchOptions.model_fields.items() if name != "launch_id"}
+
+
 @dataclass(frozen=True)
 class NodePlan:
-    """If a node that does not respawn exits, the launch ends."""
+    """If a node that does not respawn exits, the launch ends. Alerts need only `vital` nodes."""
 
     executable: str
     namespace: str
     parameters: dict[str, str | float | bool]
     respawn: bool
     environment: dict[str, str] = field(default_factory=dict)
+    vital: bool = True
 
     @property
     def name(self) -> str:
@@ -81,6 +110,7 @@ class NodePlan:
 def plan_nodes(options: LaunchOptions) -> list[NodePlan]:
     """Checks the site, bag and result folder first, so that bad input starts nothing."""
     site = options.load_site()
+    _check_host(options, site)
     if options.bag:
         from uav_perception.recordings.bag_reader import Bag  # noqa: PLC0415
 
@@ -88,19 +118,20 @@ def plan_nodes(options: LaunchOptions) -> list[NodePlan]:
             bag.feeds(site)
     if options.out:
         check_unused(Path(options.out))
-    return list_nodes(options, site)
+    return list_nodes(options.model_copy(update={"launch_id": uuid.uuid4().hex}), site)
 
 
 def list_nodes(options: LaunchOptions, site: Site) -> list[NodePlan]:
     shared, live = options.model_dump(), not options.exercise
     memory = {name: os.environ.get(name, value) for name, value in _KEEP_PICTURE_MEMORY.items()}
     sender = {_PROFILE_VARIABLE: os.environ.get(_PROFILE_VARIABLE, str(DDS_PROFILE))}
-    nodes = [NodePlan("fusion", "/uav", shared, live)]
+    nodes = [NodePlan("fusion", "/uav", shared, live)] if options.central else []
+    rigs = [rig for rig in site.rigs if options.runs(rig)]
     # A replay feeds one message at a time, so it has nothing to batch.
-    batched = len(site.rigs) > 1 and not options.bag and wants_gpu(site.inference.backend)
+    batched = len(rigs) > 1 and not options.bag and wants_gpu(site.inference.backend)
     if batched:
         nodes.append(NodePlan("detectors", "/uav", shared, live, memory))
-    for rig in site.rigs:
+    for rig in rigs:
         namespace, own = f"/uav/{rig.name}", shared | {"rig": rig.name}
         if not batched:
             nodes.append(NodePlan("detector", namespace, own, live, memory))
@@ -111,11 +142,28 @@ def list_nodes(options: LaunchOptions, site: Site) -> list[NodePlan]:
         nodes += [
             NodePlan(executable, f"/uav/{own.name}", shared | {"sensor": own.name}, live)
             for own in sensors
-            if live and own.source
+            if live and own.source and options.central
         ]
+    extras = {"archivist": True, "console": options.console != "off"}
+    nodes += [
+        NodePlan(executable, "/uav", shared, respawn=True, vital=False)
+        for executable, wanted in extras.items()
+        if wanted and options.central and find_spec(f"uav_perception.nodes.{executable}")
+    ]
     if options.out:
         nodes.append(NodePlan("recorder", "/uav", shared, respawn=False, environment=memory))
     if not live:
         source = "player" if options.bag else "simulator"
         nodes.append(NodePlan(source, "/uav", shared, respawn=False, environment=sender))
     return nodes
+
+
+def _check_host(options: LaunchOptions, site: Site) -> None:
+    hosts = sorted({CENTRE, *(rig.host for rig in site.rigs if rig.host)})
+    if options.host not in {"", *hosts}:
+        raise InputError(f"host:={options.host} is not in the site: give one of {', '.join(hosts)}")
+    if options.out and not (options.central and all(map(options.runs, site.rigs))):
+        raise InputError(
+            "out:= would pull whole pictures across the network: leave it out on a site of "
+            "several computers, whose record is kept on the fusion computer"
+        )
