@@ -15,7 +15,7 @@ from uav_perception.outputs.result_files import check_unused
 from uav_perception.resources import DDS_PROFILE, EXAMPLE_SITE
 from uav_perception.sitefile.loading import load_site
 from uav_perception.sitefile.schema import Site
-from uav_perception.sitefile.sensors import Rig
+from uav_perception.sitefile.sensors import AnySensor, Rig
 
 CENTRE = "fusion"
 """What `host:=` calls the computer that runs fusion, and every rig that names no host."""
@@ -50,12 +50,13 @@ class LaunchOptions(BaseModel):
     def exercise(self) -> bool:
         return bool(self.bag or self.sim)
 
-    def host_of(self, rig: Rig) -> str:
+    def host_of(self, sensor: AnySensor) -> str:
         """An exercise runs on one computer, unless `host:=` says which of several this is."""
-        return rig.host if rig.host and (self.host or not self.exercise) else CENTRE
+        named = sensor.host if isinstance(sensor, Rig) else None
+        return named if named and (self.host or not self.exercise) else CENTRE
 
-    def runs(self, rig: Rig) -> bool:
-        return self.host_of(rig) == (self.host or CENTRE)
+    def runs(self, sensor: AnySensor) -> bool:
+        return self.host_of(sensor) == (self.host or CENTRE)
 
     @property
     def central(self) -> bool:

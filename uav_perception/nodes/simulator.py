@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from functools import partial
 
 from uav_perception.datatypes import SECOND
 from uav_perception.nodes.base import SiteNode
@@ -10,17 +11,22 @@ from uav_perception.nodes.feed_input import message_class
 from uav_perception.recordings.feeds import feed_for, feeds_of
 from uav_perception.recordings.messages import serialise, to_message
 from uav_perception.simulation.airport import Airport
+from uav_perception.simulation.shared_scene import flights_by_the_clock
+from uav_perception.simulation.traffic import flights_of_round
 
 _DISCOVERY = 5 * SECOND // 2  # a listener can be known here a while before it knows us
 
 
 class SimulatorNode(SiteNode):
+    """With `host:=` it has that computer's sensors only, in a scene that the clock sets."""
+
     def __init__(self, name: str, stop: threading.Event) -> None:
         super().__init__(name, stop)
-        self._airport = Airport(self.site, self.options.seed)
+        self._here = self.site.with_only(*filter(self.options.runs, self.site.sensors))
+        Airport(self._here, self.options.seed)  # refuses what cannot be simulated
         self._outlets = {
             feed: self.create_publisher(message_class(feed.types[0]), feed.topic, 5)
-            for feed in feeds_of(self.site)
+            for feed in feeds_of(self._here)
             if feed.kind != "lens"
         }
 
@@ -30,7 +36,11 @@ class SimulatorNode(SiteNode):
             if self.stop.wait(0.05):
                 return
         feeds, start = list(self._outlets), self.now() + _DISCOVERY
-        for stamp, item in self._airport.inputs(start, self.options.seconds or math.inf):
+        if not feeds:
+            self.stop.wait(self.options.seconds or None)
+        traffic = partial(flights_by_the_clock, start) if self.options.host else flights_of_round
+        airport = Airport(self._here, self.options.seed, traffic)
+        for stamp, item in airport.inputs(start, self.options.seconds or math.inf):
             feed = feed_for(feeds, item)
             data = serialise(to_message(item, feed, compress=False))
             if stamp - self.now() > SECOND // 100:
