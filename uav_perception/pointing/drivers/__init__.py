@@ -1,1 +1,1 @@
-"""One file for each way of reaching a mount."""
+"""One file for each way of reaching a mount. `docs/ptz-drivers.md` describes them."""

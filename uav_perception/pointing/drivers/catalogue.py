@@ -1,0 +1,17 @@
+"""The driver that a site file names."""
+
+from uav_perception.pointing.drivers.base import Driver, MountError
+from uav_perception.pointing.drivers.joints import JointPort, JointsDriver
+from uav_perception.sitefile.mounts import Mount
+
+__all__ = ["Driver", "JointPort", "MountError", "open_driver"]
+
+
+def open_driver(mount: Mount, joints: JointPort | None = None) -> Driver:
+    """Connects, and moves nothing."""
+    settings = mount.driver
+    if settings is None:
+        raise MountError("the mount has no `driver`: give it one in the site file")
+    if joints is None:
+        raise MountError("a driver of kind joints needs ROS: run it in a node")
+    return JointsDriver(mount, settings, joints)
