@@ -28,6 +28,11 @@ _PRIVATE: Any = {
 }
 
 
+def public_site(site: Site) -> str:
+    """The site as JSON, without its secrets or this computer's paths."""
+    return site.model_dump_json(exclude=_PRIVATE)
+
+
 def write_bag(path: Path, site: Site, inputs: Iterable[tuple[int, Input]]) -> None:
     """Pictures are stored as JPEG, on each camera's `/compressed` topic."""
     feeds, store = feeds_of(site), typestore()
@@ -36,7 +41,7 @@ def write_bag(path: Path, site: Site, inputs: Iterable[tuple[int, Input]]) -> No
     def messages() -> Iterator[tuple[int, str, Any]]:
         for count, (time, item) in enumerate(inputs):
             if count == 0:
-                yield time, SITE_TOPIC, text(site.model_dump_json(exclude=_PRIVATE))
+                yield time, SITE_TOPIC, text(public_site(site))
             feed = feed_for(feeds, item)
             yield time, feed.topics[-1], to_message(item, feed, compress=True)
 

@@ -1,7 +1,23 @@
 """Where the incident record is kept, and for how long."""
 
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, field_validator
+
 from uav_perception.sitefile.base import Section
 
 
 class RecordSettings(Section):
-    """Where the incident record is kept, and for how long."""
+    """`gigabytes` bounds the live record, and all exercises' records together, each."""
+
+    folder: Path | None = None
+    days: Annotated[float, Field(gt=0, le=36_500)] = 90.0
+    gigabytes: Annotated[float, Field(ge=0.05, le=1e6)] = 10.0
+
+    @field_validator("folder")
+    @classmethod
+    def _absolute(cls, folder: Path | None) -> Path | None:
+        if folder and not (folder.is_absolute() or folder.parts[:1] == ("~",)):
+            raise ValueError("give the folder's whole path, as in /srv/uav or ~/uav")
+        return folder and folder.expanduser()

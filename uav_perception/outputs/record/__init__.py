@@ -1,0 +1,1 @@
+"""The incident record: what happened, what operators did about it, and the evidence."""

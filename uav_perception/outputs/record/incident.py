@@ -1,0 +1,108 @@
+"""What the record says about one alert."""
+
+import sqlite3
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
+
+from uav_perception.datatypes import LABELS, SECOND, Alert, Band, Level, SiteStatus
+from uav_perception.outputs.record.encoding import decode
+from uav_perception.sitefile.schema import Site
+
+NOTHING, NOT_A_DRONE = "nothing", "not a drone"
+VERDICTS = (*LABELS, NOTHING)
+LEAD_IN, TAIL = 10 * SECOND, 3 * SECOND  # of evidence, before and after an alert
+EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+
+
+def utc(stamp: int) -> str:
+    """ISO 8601, to the millisecond."""
+    moment = EPOCH + timedelta(microseconds=stamp // 1000)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`alert` is its latest event, and `level` the highest that it has had.
+
+    `seen` is when it was last known to be open, and `ended` is None while it is. `verdict` is
+    empty, one of `VERDICTS`, or `NOT_A_DRONE` after an overrule.
+    """
+
+    id: int
+    level: Level
+    began: int
+    seen: int
+    ended: int | None
+    alert: Alert
+    acknowledged: bool
+    pinned: bool
+    verdict: str
+
+    @property
+    def needs_acknowledging(self) -> bool:
+        return self.level == "alarm" and not self.acknowledged
+
+    @classmethod
+    def of(cls, row: sqlite3.Row) -> "Summary":
+        times = (row["began"], row["seen"], row["ended"])
+        marks = (bool(row["acknowledged"]), bool(row["pinned"]), row["verdict"])
+        return cls(row["id"], row["level"], *times, decode(Alert, row["latest"]), *marks)
+
+
+@dataclass(frozen=True)
+class Deed:
+    """An operator's action: a `Command`'s, or "note", "pin", "unpin" or "verdict"."""
+
+    stamp: int
+    action: str
+    who: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Clip:
+    """An H.264 MP4 of one camera, whose first picture has the stamp `start`."""
+
+    path: Path
+    rig: str
+    band: Band
+    start: int
+
+
+@dataclass(frozen=True)
+class Closeup:
+    """A PNG of a camera's own pixels. `box` is the target in it: left, top, width, height."""
+
+    path: Path
+    stamp: int
+    rig: str
+    band: Band
+    track_id: int
+    box: tuple[float, ...]
+    score: float
+
+
+@dataclass(frozen=True)
+class Incident:
+    """`site` is as it was then. `health` has the status at the start, and each change after it."""
+
+    summary: Summary
+    site: Site
+    events: tuple[Alert, ...]
+    actions: tuple[Deed, ...]
+    health: tuple[SiteStatus, ...]
+    clips: tuple[Clip, ...]
+    crops: tuple[Closeup, ...]
+    replay: Path | None
+
+    @property
+    def best_crop(self) -> Closeup | None:
+        """The one in which the target is largest and surest."""
+        return max(self.crops, key=lambda c: c.score * min(c.box[2:]), default=None)
+
+    @property
+    def files(self) -> dict[str, Path]:
+        """Every file of evidence by its name, which is unique and safe in a URL."""
+        paths = [*(own.path for own in self.clips), *(own.path for own in self.crops)]
+        return {path.name: path for path in (*paths, self.replay) if path}

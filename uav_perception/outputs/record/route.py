@@ -1,0 +1,53 @@
+"""Where an incident's target went, on the site's axes and on the globe."""
+
+import math
+from dataclasses import dataclass
+
+import pymap3d
+
+from uav_perception.datatypes import Alert, Floats, FusedTracks, likeliest
+from uav_perception.outputs.record.incident import Incident
+
+
+@dataclass(frozen=True)
+class Fix:
+    """Metres and degrees, or NaN. A target with no range has a compass `bearing` from a sensor."""
+
+    stamp: int
+    track_id: int
+    label: str
+    latitude: float
+    longitude: float
+    east: float
+    north: float
+    up: float
+    bearing: float = math.nan
+
+
+def fix_at(incident: Incident, event: Alert) -> Fix:
+    """An end repeats the position of the event before it, so it is given none."""
+    position = event.position * (math.nan if event.event == "end" else 1)
+    return Fix(event.stamp, event.track_id, event.label, *_placed(incident, position))
+
+
+def route(incident: Incident, pictures: list[FusedTracks]) -> list[Fix]:
+    """An alert may pass from track to track. At each time, this follows the one that had it."""
+    fixes = []
+    for picture in pictures:
+        earlier = [own for own in incident.events if own.stamp <= picture.stamp]
+        identity = (earlier or incident.events[:1])[-1].track_id
+        for track in picture.tracks:
+            if track.id == identity:
+                bearing = math.nan if track.has_range else (90 - math.degrees(track.azimuth)) % 360
+                what = (picture.stamp, identity, likeliest(track.class_probabilities))
+                fixes.append(Fix(*what, *_placed(incident, track.position), round(bearing, 1)))
+    return fixes
+
+
+def _placed(incident: Incident, position: Floats) -> tuple[float, float, float, float, float]:
+    east, north, up = position.tolist()
+    latitude = longitude = math.nan
+    if (origin := incident.site.origin) and math.isfinite(east + north + up):
+        ground = (origin.latitude, origin.longitude, origin.elevation + (origin.geoid_height or 0))
+        latitude, longitude, _ = map(float, pymap3d.enu2geodetic(east, north, up, *ground))
+    return round(latitude, 7), round(longitude, 7), round(east, 1), round(north, 1), round(up, 1)
