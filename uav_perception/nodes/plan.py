@@ -3,7 +3,7 @@
 import os
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -21,6 +21,7 @@ CENTRE = "fusion"
 """What `host:=` calls the computer that runs fusion, and every rig that names no host."""
 
 _PROFILE_VARIABLE = "FASTRTPS_DEFAULT_PROFILES_FILE"
+_HOSTS_PROFILE = DDS_PROFILE.with_name("fastdds-hosts.xml")
 # Without these, glibc maps and zeroes fresh memory for every picture.
 _KEEP_PICTURE_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "33554432", "MALLOC_TRIM_THRESHOLD_": "134217728"}
 
@@ -41,6 +42,7 @@ class LaunchOptions(BaseModel):
     out: str = Field(default="", description="folder for result files and an annotated video")
     console: str = Field(default="", description="HOST:PORT, or off; default: the site's address")
     host: str = Field(default="", description=f"which computer this is: a rig's host, or {CENTRE}")
+    markers: bool = Field(default=False, description="publish markers and pictures for RViz")
     send_exercise: bool = Field(
         default=False, description="send a simulation's or a replay's alerts to the site's links"
     )
@@ -58,9 +60,17 @@ class LaunchOptions(BaseModel):
     def runs(self, sensor: AnySensor) -> bool:
         return self.host_of(sensor) == (self.host or CENTRE)
 
+    def remote(self, sensor: AnySensor) -> bool:
+        """Whether it is on another computer than fusion."""
+        return self.host_of(sensor) != CENTRE
+
     @property
     def central(self) -> bool:
         return self.host in {"", CENTRE}
+
+    def sends(self, site: Site) -> bool:
+        """Whether this computer tells the site's links."""
+        return site.links.any and self.central and (self.send_exercise or not self.exercise)
 
     @classmethod
     def parse(cls, arguments: Mapping[str, str]) -> "LaunchOptions":
@@ -112,6 +122,8 @@ def plan_nodes(options: LaunchOptions) -> list[NodePlan]:
     """Checks the site, bag and result folder first, so that bad input starts nothing."""
     site = options.load_site()
     _check_host(options, site)
+    if options.central:
+        site.console.check(options.console)
     if options.bag:
         from uav_perception.recordings.bag_reader import Bag  # noqa: PLC0415
 
@@ -123,15 +135,30 @@ def plan_nodes(options: LaunchOptions) -> list[NodePlan]:
 
 
 def list_nodes(options: LaunchOptions, site: Site) -> list[NodePlan]:
+    """Those of this computer."""
+    shared = options.model_dump()
+    # Names must differ between computers, or their diagnostics would be taken for each other's.
+    home = "/uav" if options.central else f"/uav/{options.host}"
+    nodes = [NodePlan("fusion", home, shared, not options.exercise)] if options.central else []
+    nodes += _rig_nodes(options, site, home)
+    if options.central:
+        nodes += _central_nodes(options, site)
+    if any(map(options.remote, site.rigs)):
+        profile = _environment({_PROFILE_VARIABLE: str(_HOSTS_PROFILE)})
+        nodes = [replace(node, environment=node.environment | profile) for node in nodes]
+    if options.exercise:
+        source = "player" if options.bag else "simulator"
+        sender = _environment({_PROFILE_VARIABLE: str(DDS_PROFILE)})
+        nodes.append(NodePlan(source, home, shared, respawn=False, environment=sender))
+    return nodes
+
+
+def _rig_nodes(options: LaunchOptions, site: Site, home: str) -> list[NodePlan]:
     shared, live = options.model_dump(), not options.exercise
-    memory = {name: os.environ.get(name, value) for name, value in _KEEP_PICTURE_MEMORY.items()}
-    sender = {_PROFILE_VARIABLE: os.environ.get(_PROFILE_VARIABLE, str(DDS_PROFILE))}
-    nodes = [NodePlan("fusion", "/uav", shared, live)] if options.central else []
-    rigs = [rig for rig in site.rigs if options.runs(rig)]
+    rigs, memory = list(filter(options.runs, site.rigs)), _environment(_KEEP_PICTURE_MEMORY)
     # A replay feeds one message at a time, so it has nothing to batch.
     batched = len(rigs) > 1 and not options.bag and wants_gpu(site.inference.backend)
-    if batched:
-        nodes.append(NodePlan("detectors", "/uav", shared, live, memory))
+    nodes = [NodePlan("detectors", home, shared, live, memory)] if batched else []
     for rig in rigs:
         namespace, own = f"/uav/{rig.name}", shared | {"rig": rig.name}
         if not batched:
@@ -139,31 +166,45 @@ def list_nodes(options: LaunchOptions, site: Site) -> list[NodePlan]:
         nodes.append(NodePlan("tracker", namespace, own, live))
         if rig.driven and not options.bag:
             nodes.append(NodePlan("pointer", namespace, own, live))
-    for executable, sensors in (("acoustic", site.microphones), ("adsb", site.adsb)):
-        nodes += [
-            NodePlan(executable, f"/uav/{own.name}", shared | {"sensor": own.name}, live)
-            for own in sensors
-            if live and own.source and options.central
-        ]
-    extras = {"archivist": True, "console": options.console != "off"}
+    return nodes
+
+
+def _central_nodes(options: LaunchOptions, site: Site) -> list[NodePlan]:
+    shared, live = options.model_dump(), not options.exercise
+    nodes = [
+        NodePlan(executable, f"/uav/{own.name}", shared | {"sensor": own.name}, live)
+        for executable, sensors in (("acoustic", site.microphones), ("adsb", site.adsb))
+        for own in sensors
+        if live and own.source
+    ]
+    if any(map(options.remote, site.rigs)):
+        nodes.append(NodePlan("relay", "/uav", shared, live))
+    extras = {
+        "archivist": True,
+        "console": bool(site.console.endpoint(options.console)),
+        "links": options.sends(site),
+        "markers": options.markers,
+    }
     nodes += [
         NodePlan(executable, "/uav", shared, respawn=True, vital=False)
         for executable, wanted in extras.items()
-        if wanted and options.central and find_spec(f"uav_perception.nodes.{executable}")
+        if wanted and find_spec(f"uav_perception.nodes.{executable}")
     ]
     if options.out:
+        memory = _environment(_KEEP_PICTURE_MEMORY)
         nodes.append(NodePlan("recorder", "/uav", shared, respawn=False, environment=memory))
-    if not live:
-        source = "player" if options.bag else "simulator"
-        nodes.append(NodePlan(source, "/uav", shared, respawn=False, environment=sender))
     return nodes
+
+
+def _environment(defaults: Mapping[str, str]) -> dict[str, str]:
+    return {name: os.environ.get(name, value) for name, value in defaults.items()}
 
 
 def _check_host(options: LaunchOptions, site: Site) -> None:
     hosts = sorted({CENTRE, *(rig.host for rig in site.rigs if rig.host)})
     if options.host not in {"", *hosts}:
         raise InputError(f"host:={options.host} is not in the site: give one of {', '.join(hosts)}")
-    if options.out and not (options.central and all(map(options.runs, site.rigs))):
+    if options.out and any(map(options.remote, site.rigs)):
         raise InputError(
             "out:= would pull whole pictures across the network: leave it out on a site of "
             "several computers, whose record is kept on the fusion computer"

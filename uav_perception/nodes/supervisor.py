@@ -11,8 +11,29 @@ import time
 from uav_perception.nodes.plan import NodePlan
 
 RESPAWN_DELAY = 1.0
+_LONGEST_DELAY = 15.0
 _PATIENCE = 15.0
 _log = logging.getLogger(__name__)
+
+
+class Restarts:
+    """A node that alerts can do without waits longer each time it fails soon after its start."""
+
+    def __init__(self, plan: NodePlan, now: float) -> None:
+        self._plan, self._started, self._delay = plan, now, 0.0
+        self._due: float | None = None
+
+    def due(self, status: int, now: float) -> bool:
+        """Call it for as long as the node is down, and start the node once it says so."""
+        if self._due is None:
+            failing = not self._plan.vital and now - self._started < _LONGEST_DELAY
+            self._delay = min(max(2 * self._delay * failing, RESPAWN_DELAY), _LONGEST_DELAY)
+            self._due = now + self._delay
+            _log.warning("%s stopped with status %d; restarting it", self._plan.name, status)
+        if now < self._due:
+            return False
+        self._started, self._due = now, None
+        return True
 
 
 def supervise(plans: list[NodePlan]) -> int:
@@ -21,15 +42,14 @@ def supervise(plans: list[NodePlan]) -> int:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, _: signals.append(number))
     processes = [_start(plan) for plan in plans]
+    restarts = [Restarts(plan, time.monotonic()) for plan in plans]
     try:
         while not signals:
             for index, plan in enumerate(plans):
                 status = processes[index].poll()
                 if status is not None and not plan.respawn:
                     return status if status >= 0 else 128 - status
-                if status is not None:
-                    _log.warning("%s stopped with status %d; restarting it", plan.name, status)
-                    time.sleep(RESPAWN_DELAY)
+                if status is not None and restarts[index].due(status, time.monotonic()):
                     processes[index] = _start(plan)
             time.sleep(0.05)
         return 0

@@ -5,6 +5,7 @@ import time
 
 from uav_perception.datatypes import Detections, Tracks
 from uav_perception.nodes.base import Health, SiteNode
+from uav_perception.nodes.relay import RigEnd
 from uav_perception.nodes.topics import rig_topic
 from uav_perception.pipeline import NamedTracker
 
@@ -17,18 +18,24 @@ class TrackerNode(SiteNode):
         rig = self.own("rig", self.site.rigs)
         self._tracker = NamedTracker(self.site, first_id=self.first_id)
         self._send = self.sender(Tracks, rig_topic(rig, "tracks"))
+        self._link = RigEnd(self, rig) if self.options.remote(rig) else None
         self._frame: int | None = None
         self._busy = False
         self.receive(Detections, rig_topic(rig, "detections"), self._track)
 
     def health(self) -> Health:
         busy, self._busy = self._busy, False
-        return Health(problems=[] if busy else ["no detections arrive: see the detector"])
+        health = self._link.health() if self._link else Health()
+        health.problems += [] if busy else ["no detections arrive: see the detector"]
+        return health
 
     def _track(self, detections: Detections) -> None:
         arrived = time.monotonic()
         if self._frame is not None:
             self.meter.dropped += max(detections.view.frame - self._frame - 1, 0)
         self._frame, self._busy = detections.view.frame, True
-        self._send(self._tracker.step(detections))
+        tracks = self._tracker.step(detections)
+        self._send(tracks)
+        if self._link:
+            self._link.send_tracks(tracks)
         self.meter.count(arrived)
