@@ -119,11 +119,15 @@ class NodePlan:
 
 
 def plan_nodes(options: LaunchOptions) -> list[NodePlan]:
-    """Checks the site, bag and result folder first, so that bad input starts nothing."""
+    """Checks the site, secrets, bag and result folder first, so that bad input starts nothing."""
     site = options.load_site()
     _check_host(options, site)
     if options.central:
         site.console.check(options.console)
+    if options.sends(site):
+        from uav_perception.outputs.links.dispatcher import open_links  # noqa: PLC0415
+
+        open_links(site, exercise=options.exercise)
     if options.bag:
         from uav_perception.recordings.bag_reader import Bag  # noqa: PLC0415
 

@@ -1,11 +1,190 @@
-"""The other systems that are told of alerts."""
+"""The other systems that are told of alerts. `docs/links.md` explains each key."""
 
+import os
+import re
+import ssl
+from typing import Any, ClassVar, Literal
+from urllib.parse import SplitResult, urlsplit
+
+from pydantic import Field, field_validator, model_validator
+
+from uav_perception.errors import InputError
 from uav_perception.sitefile.base import Section
+from uav_perception.sitefile.console import WholePath
+from uav_perception.sitefile.places import Title
+
+_LONGEST_SECRET = 4096
+_ENCRYPTED = {"mqtts", "https", "tls"}
+
+
+class Receiver(Section):
+    """A secret `x` is named by `x_env`, a variable, or by `x_file`. No error repeats a URL."""
+
+    ports: ClassVar[dict[str, int]]
+    """The schemes that it may have, with their usual ports."""
+    secrets: ClassVar[tuple[str, ...]]
+    example: ClassVar[str]
+
+    url: str = Field(default="", repr=False)
+    ca: WholePath | None = None
+    certificate: WholePath | None = None
+    private_key: WholePath | None = None
+    key_password_env: str | None = None
+    key_password_file: WholePath | None = None
+
+    def secret(self, name: str) -> str:
+        """Empty if none is named."""
+        variable, path = getattr(self, f"{name}_env"), getattr(self, f"{name}_file")
+        value = os.environ.get(variable, "") if variable else ""
+        if path:
+            try:
+                with path.open(errors="replace") as file:
+                    value = file.readline(_LONGEST_SECRET + 1).strip()
+            except OSError as error:
+                raise InputError(f"`{name}_file` {path}: {error.strerror}") from None
+        if (variable or path) and not (0 < len(value) <= _LONGEST_SECRET and value.isprintable()):
+            source = f"`{name}_file` {path}" if path else f"the variable that `{name}_env` names"
+            raise InputError(f"{source} must hold one line of 1 to {_LONGEST_SECRET} characters")
+        return value
+
+    def address(self) -> SplitResult:
+        return self._split(self.url)
+
+    def endpoint(self) -> tuple[str, int]:
+        address = self.address()
+        return address.hostname or "", address.port or self.ports[address.scheme]
+
+    def tls(self) -> ssl.SSLContext | None:
+        """It always verifies the server: against `ca`, or else the system's authorities."""
+        if self.address().scheme not in _ENCRYPTED:
+            if self.ca or self.certificate:
+                raise InputError(f"certificates need an encrypted `url`, such as {self.example}")
+            return None
+        try:
+            context = ssl.create_default_context(cafile=self.ca)
+            if self.certificate:
+                password = self.secret("key_password")
+                context.load_cert_chain(self.certificate, self.private_key, password)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                "`ca`, `certificate` and `private_key` must be PEM files, and a locked key needs "
+                f"`key_password_env` or `key_password_file`: {error}"
+            ) from None
+        return context
+
+    @classmethod
+    def _split(cls, url: str) -> SplitResult:
+        try:
+            address = urlsplit(url)
+            (address.hostname or "").encode("idna")
+            good = address.scheme in cls.ports and address.hostname and address.port != 0
+        except ValueError:
+            good = False
+        if not good or not re.fullmatch(r"[!-~]+", url) or "@" in address.netloc:
+            raise ValueError(
+                f"write the URL as in {cls.example}, with no spaces, user or password in it; "
+                f"its scheme is one of {', '.join(cls.ports)}"
+            )
+        if "http" not in cls.ports and (address.path.strip("/") or address.query):
+            raise ValueError(f"the URL has only a host and a port, as in {cls.example}")
+        return address
+
+    @model_validator(mode="after")
+    def _complete(self) -> "Receiver":
+        for name in ("key_password", *self.secrets):
+            if getattr(self, f"{name}_env") and getattr(self, f"{name}_file"):
+                raise ValueError(f"give one of `{name}_env` and `{name}_file`")
+        if self.private_key and not self.certificate:
+            raise ValueError("`private_key` needs its `certificate`")
+        if self.url or "url" not in self.secrets:
+            self._split(self.url)
+        return self
+
+
+class MqttSettings(Receiver):
+    ports = {"mqtts": 8883, "mqtt": 1883}  # noqa: RUF012
+    secrets = ("password",)
+    example = "mqtts://broker.example.org:8883"
+
+    topic: str = "uav"
+    user: Title | None = None
+    password_env: str | None = None
+    password_file: WholePath | None = None
+
+    @field_validator("topic")
+    @classmethod
+    def _publishable(cls, topic: str) -> str:
+        if not (re.fullmatch(r"[^$/+#][^+#]{0,199}(?<!/)", topic) and topic.isprintable()):
+            raise ValueError(
+                "write a topic such as airport/uav: up to 200 characters, with no + or #, "
+                "no $ at its start and no / at either end"
+            )
+        return topic
+
+    @model_validator(mode="after")
+    def _whole_login(self) -> "MqttSettings":
+        if (self.password_env or self.password_file) and not self.user:
+            raise ValueError("a password needs its `user`")
+        if not (self.user or "").isprintable():
+            raise ValueError("`user` must be printable text")
+        return self
+
+
+class WebhookSettings(Receiver):
+    ports = {"https": 443, "http": 80}  # noqa: RUF012
+    secrets = ("url", "token", "secret")
+    example = "https://example.org/hook"
+
+    url_env: str | None = None
+    url_file: WholePath | None = None
+    token_env: str | None = None
+    token_file: WholePath | None = None
+    secret_env: str | None = None
+    secret_file: WholePath | None = None
+
+    def address(self) -> SplitResult:
+        try:
+            return self._split(self.url or self.secret("url"))
+        except ValueError as error:
+            raise InputError(str(error)) from None
+
+    @model_validator(mode="after")
+    def _one_url(self) -> "WebhookSettings":
+        if bool(self.url) == bool(self.url_env or self.url_file):
+            raise ValueError("give one of `url`, `url_env` and `url_file`")
+        return self
+
+
+class CotSettings(Receiver):
+    ports = {"tls": 8089, "tcp": 8087, "udp": 4242}  # noqa: RUF012
+    secrets = ()
+    example = "tls://tak.example.org:8089"
+
+    callsign: Title = "UAV watch"
+    tracks: Literal["threats", "all"] = "threats"
+    server_name: str | None = None
+
+    @field_validator("server_name")
+    @classmethod
+    def _is_name(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(r"[\w:-]{1,63}(\.[\w-]{1,63})*", name, re.ASCII):
+            raise ValueError("write the name in the server's certificate, such as takserver")
+        return name
 
 
 class Links(Section):
-    """The other systems that are told of alerts."""
+    mqtt: MqttSettings | None = None
+    webhook: WebhookSettings | None = None
+    cot: CotSettings | None = None
 
     @property
     def any(self) -> bool:
-        return False
+        return bool(self.mqtt or self.webhook or self.cot)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_urls(cls, content: Any) -> Any:
+        """`mqtt: URL` is short for `mqtt: {url: URL}`."""
+        if not isinstance(content, dict):
+            return content
+        return {key: {"url": own} if isinstance(own, str) else own for key, own in content.items()}

@@ -1,0 +1,61 @@
+"""`/uav/alerts`, `/uav/status` and `/uav/tracks` in; MQTT, a webhook and Cursor-on-Target out."""
+
+import threading
+import time
+from functools import partial
+from typing import Any
+
+from uav_perception.datatypes import Alert, FusedTracks, SiteStatus
+from uav_perception.errors import InputError
+from uav_perception.nodes.base import Health, SiteNode, kept
+from uav_perception.nodes.conversion import from_message, message_type
+from uav_perception.nodes.topics import ALERTS, FUSED_TRACKS, STATUS
+from uav_perception.outputs.links.dispatcher import Dispatcher, open_links
+
+_LINGER = 0.6  # seconds, to hear the alerts that the fusion node ends as it stops
+
+
+class LinksNode(SiteNode):
+    """It takes no part in a replay's steps, which never wait for it."""
+
+    def __init__(self, name: str, stop: threading.Event) -> None:
+        super().__init__(name, stop)
+        site, exercise = self.site, self.options.exercise
+        links = open_links(site, exercise=exercise) if self.options.sends(site) else []
+        self._dispatcher = Dispatcher(
+            site, links, exercise=exercise, launch_id=self.options.launch_id
+        )
+        for kind, topic, qos in (
+            (Alert, ALERTS, kept(1000)),
+            (SiteStatus, STATUS, 5),
+            (FusedTracks, FUSED_TRACKS, 1),
+        ):
+            self.create_subscription(message_type(kind), topic, partial(self._take, kind), qos)
+        self.every(1.0, self._check)
+
+    def health(self) -> Health:
+        health = Health()
+        for courier in self._dispatcher.couriers:
+            health.dropped += courier.outbox.dropped + courier.refused
+            health.problems += courier.problems
+            if courier.link.takes_events:
+                health.details[f"{courier.link.name}_sent"] = courier.sent
+                health.details[f"{courier.link.name}_waiting"] = len(courier.outbox)
+        return health
+
+    def close(self) -> None:
+        end = time.monotonic() + _LINGER
+        while time.monotonic() < end and self._dispatcher.alive:
+            self.spinner.spin_once(0.05)
+        self._dispatcher.close()
+
+    def _take(self, kind: type[Any], message: Any) -> None:
+        arrived = time.monotonic()
+        self._dispatcher.add(from_message(kind, message))
+        self.meter.count(arrived)
+
+    def _check(self) -> None:
+        if not self._dispatcher.alive:
+            raise InputError(
+                "a link has failed, for the cause above; the launch restarts this node"
+            )

@@ -1,0 +1,143 @@
+"""Markers, annotated pictures and `vision_msgs`, for RViz and other ROS tools."""
+
+import array
+import importlib
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+from builtin_interfaces.msg import Duration
+from geometry_msgs.msg import Point, Quaternion, Vector3
+from scipy.spatial.transform import Rotation
+from sensor_msgs.msg import Image
+from std_msgs.msg import ColorRGBA
+from visualization_msgs.msg import Marker, MarkerArray
+
+from uav_perception.datatypes import Band, FusedTracks, Preview, SiteStatus, Tracks
+from uav_perception.nodes.base import SiteNode, kept
+from uav_perception.nodes.conversion import from_message, header, message_type
+from uav_perception.nodes.topics import FUSED_TRACKS, STATUS, at_centre, rig_topic
+from uav_perception.nodes.vision import detections_2d, detections_3d
+from uav_perception.outputs.annotated_previews import annotated
+from uav_perception.outputs.markers import Shape, live_shapes, site_shapes
+from uav_perception.sitefile.sensors import Rig
+
+SITE_MARKERS, TRACK_MARKERS = "/uav/markers/site", "/uav/markers/tracks"
+PICTURE = "/uav/markers/picture"
+_KINDS = {"lines": Marker.LINE_LIST, "ellipsoid": Marker.SPHERE, "text": Marker.TEXT_VIEW_FACING}
+_PERIOD = 0.2
+_SILENT_AFTER = 2.5
+_LIFETIME = 2  # seconds that a track's markers outlast this node
+
+
+def marker_array(shapes: Iterable[Shape], stamp: int, lifetime: int = 0) -> Any:
+    """It replaces all that was sent before it."""
+    markers, counts = [Marker(header=header(stamp), action=Marker.DELETEALL)], Counter[str]()
+    for shape in shapes:
+        counts[shape.group] += 1
+        marker = Marker(header=header(stamp), ns=shape.group, id=counts[shape.group])
+        marker.type, marker.text = _KINDS[shape.kind], shape.text
+        marker.lifetime, marker.color = Duration(sec=lifetime), _of(ColorRGBA, shape.colour)
+        points = [_of(Point, own) for own in shape.points]
+        if shape.kind == "lines":
+            marker.points, marker.scale.x = points, float(shape.size[0])
+        elif shape.kind == "text":
+            marker.pose.position, marker.scale.z = points[0], float(shape.size[2])
+        else:
+            marker.pose.position, marker.scale = points[0], _of(Vector3, shape.size)
+            marker.pose.orientation = _of(Quaternion, Rotation.from_matrix(shape.axes).as_quat())
+        markers.append(marker)
+    return MarkerArray(markers=markers)
+
+
+def _of(kind: Any, values: Iterable[Any]) -> Any:
+    return kind(**dict(zip(kind.get_fields_and_field_types(), map(float, values), strict=True)))
+
+
+class MarkersNode(SiteNode):
+    """It reads a topic only while something subscribes to what it makes of it."""
+
+    def __init__(self, name: str, stop: threading.Event) -> None:
+        super().__init__(name, stop)
+        self._heard: dict[type, tuple[float, Any]] = {}
+        self._inputs: list[tuple[list[Any], Callable[[], Any]]] = []
+        self._subscriptions: dict[int, Any] = {}
+        self._site = self.create_publisher(MarkerArray, SITE_MARKERS, kept(1))
+        self._site.publish(marker_array(site_shapes(self.site), 0))
+        self._tracks = self.create_publisher(MarkerArray, TRACK_MARKERS, 1)
+        self.listen(SiteStatus, STATUS, self._note)
+        self._on_demand([self._tracks], FusedTracks, FUSED_TRACKS, self._note)
+        for rig in self.site.rigs:
+            self._offer_pictures(rig)
+        if find_spec("vision_msgs"):
+            self._offer_detections(importlib.import_module("vision_msgs.msg"))
+        self.every(_PERIOD, self._tick)
+
+    def _offer_pictures(self, rig: Rig) -> None:
+        topics = [(band, rig_topic(rig, f"annotated/{band}")) for band in rig.cameras]
+        # A layout cannot know a site's names, so the first camera has a fixed one too.
+        topics += [(topics[0][0], PICTURE)] * (rig is self.site.rigs[0])
+        outlets = [(band, self.create_publisher(Image, topic, 1)) for band, topic in topics]
+        source = at_centre(self.options, rig, "preview")
+        self._on_demand([own for _, own in outlets], Preview, source, partial(self._draw, outlets))
+
+    def _offer_detections(self, vision: Any) -> None:
+        def offer(kind: type, source: str | None, topic: str, made: Any, convert: Any) -> None:
+            outlet = self.create_publisher(made, topic, 10)
+            self._on_demand(
+                [outlet], kind, source, lambda own: outlet.publish(convert(vision, own))
+            )
+
+        offer(FusedTracks, FUSED_TRACKS, "/uav/vision", vision.Detection3DArray, detections_3d)
+        for rig in self.site.rigs:
+            source = at_centre(self.options, rig, "tracks")
+            offer(Tracks, source, rig_topic(rig, "vision"), vision.Detection2DArray, detections_2d)
+
+    def _on_demand(
+        self, outlets: list[Any], kind: type, topic: str | None, take: Callable[[Any], None]
+    ) -> None:
+        def handle(message: Any) -> None:
+            arrived = time.monotonic()
+            take(from_message(kind, message))
+            self.meter.count(arrived)
+
+        subscribe = partial(self.create_subscription, message_type(kind), topic, handle, 2)
+        self._inputs.append((outlets, subscribe))
+
+    def _tick(self) -> None:
+        for index, (outlets, subscribe) in enumerate(self._inputs):
+            wanted = any(outlet.get_subscription_count() for outlet in outlets)
+            if wanted and index not in self._subscriptions:
+                self._subscriptions[index] = subscribe()
+            elif not wanted and index in self._subscriptions:
+                self.destroy_subscription(self._subscriptions.pop(index))
+        if self._tracks.get_subscription_count():
+            picture = self._fresh(FusedTracks)
+            shapes = live_shapes(picture, picture and self._fresh(SiteStatus))
+            self._tracks.publish(marker_array(shapes, picture.stamp if picture else 0, _LIFETIME))
+
+    def _note(self, news: FusedTracks | SiteStatus) -> None:
+        self._heard[type(news)] = (time.monotonic(), news)
+
+    def _fresh(self, kind: type) -> Any:
+        at, news = self._heard.get(kind, (0.0, None))
+        return news if time.monotonic() - at < _SILENT_AFTER else None
+
+    def _draw(self, outlets: list[tuple[Band, Any]], preview: Preview) -> None:
+        for picture in preview.pictures:
+            wanted = [
+                o for band, o in outlets if band == picture.band and o.get_subscription_count()
+            ]
+            pixels = annotated(preview, picture, self._fresh(SiteStatus)) if wanted else None
+            if pixels is None:
+                continue
+            image = Image(header=header(preview.stamp, f"{preview.view.rig}_{picture.band}"))
+            image.height, image.width = pixels.shape[:2]
+            image.encoding, image.step = "bgr8", 3 * image.width
+            image.data = array.array("B", pixels.tobytes())
+            for outlet in wanted:
+                outlet.publish(image)

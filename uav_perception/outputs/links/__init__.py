@@ -1,0 +1,1 @@
+"""Telling other systems: MQTT, a webhook and Cursor-on-Target."""

@@ -1,0 +1,190 @@
+"""The situation as Cursor-on-Target events, after MITRE's base event schema 2.0."""
+
+import hashlib
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+import numpy as np
+
+from uav_perception.airspace.drill import TEST
+from uav_perception.datatypes import (
+    DRONE,
+    SECOND,
+    Alert,
+    FusedTrack,
+    Mode,
+    TrackState,
+    likeliest,
+)
+from uav_perception.outputs.links.link import Situation, geodetic
+from uav_perception.outputs.record.incident import utc
+from uav_perception.outputs.result_files import describe_alert
+from uav_perception.sitefile.links import CotSettings
+from uav_perception.sitefile.places import Origin
+
+UNKNOWN = 9_999_999.0
+"""What TAK takes for a height or an error that is not known."""
+
+# MIL-STD-2525B has a symbol for a drone only among military aircraft.
+_FUNCTIONS = {"drone": "A-M-F-Q", "airplane": "A-C-F", "helicopter": "A-C-H"}
+_TRACK_LASTS, _OTHERS_LAST = 5 * SECOND, 15 * SECOND
+_CANCELS = 3  # times that one is sent, since UDP may lose it
+_NOT_XML = re.compile("[^\t\n\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+Detail = tuple[str, dict[str, str], str]
+"""An element's tag, attributes and text."""
+
+
+@dataclass(frozen=True)
+class _Point:
+    """East, north and up, and one sigma across and up; NaN where not known."""
+
+    position: tuple[float, ...] = (0.0, 0.0, 0.0)
+    across: float = math.nan
+    up: float = math.nan
+    how: str = "m-c"
+
+
+@dataclass
+class _Raised:
+    alert: Alert
+    point: _Point
+    cancels: int = 0
+
+
+class CotWriter:
+    """Each call gives the whole present, so a receiver that was away has nothing to catch up on."""
+
+    def __init__(self, settings: CotSettings, origin: Origin) -> None:
+        self._settings, self._origin = settings, origin
+        site = f"{settings.callsign!a} {origin.latitude} {origin.longitude}"
+        self._uid = f"uav-{hashlib.sha256(site.encode()).hexdigest()[:10]}"
+        self._raised: dict[int, _Raised] = {}
+
+    def events(self, situation: Situation) -> Iterator[bytes]:
+        """Alarms come first. A cancellation counts as sent once the next event is asked for."""
+        tracks = {track.id: track for track in situation.tracks}
+        alerts = {own.track_id: own for own in situation.alerts.values() if own.track_id in tracks}
+        for alert in (own for own in alerts.values() if own.level == "alarm"):
+            self._raised[alert.id] = _Raised(alert, _point_of(tracks[alert.track_id]))
+            yield self._alarm(situation, alert, tracks[alert.track_id])
+        for identity, raised in list(self._raised.items()):
+            if identity not in situation.alerts or situation.alerts[identity].level != "alarm":
+                yield self._cancel(situation, raised)
+                raised.cancels += 1
+                if raised.cancels == _CANCELS:
+                    del self._raised[identity]
+        for track in tracks.values():
+            if track.id in alerts or self._wanted(track):
+                yield self._track(situation, track, alerts.get(track.id))
+        yield self._site(situation)
+
+    def _wanted(self, track: FusedTrack) -> bool:
+        drone = likeliest(track.class_probabilities) == "drone" and not track.overruled
+        return track.has_range and (drone or self._settings.tracks == "all")
+
+    def _track(self, situation: Situation, track: FusedTrack, alert: Alert | None) -> bytes:
+        """Without a range it is a sensor's detection, and never an aircraft at a made-up place."""
+        alarm = bool(alert and alert.level == "alarm")
+        label = "drone" if alarm else likeliest(track.class_probabilities)
+        label = "unknown" if track.overruled and label == "drone" else label
+        side = "s" if alarm else "a" if track.authorised else "u"
+        kind = f"a-{side}-{_FUNCTIONS.get(label, 'A')}" if track.has_range else "b-d"
+        mode = alert.mode if alert else situation.mode
+        mode = "exercise" if track.sensors == (TEST,) else mode
+        chance = f"drone {track.class_probabilities[DRONE]:.0%}, by {', '.join(track.sensors)}"
+        name = f"{label} {track.id % 1000}" + " (no range)" * (not track.has_range)
+        details = [_contact(mode, name), ("remarks", {}, chance + _where(track))]
+        if track.has_range:
+            east, north, _ = track.velocity.tolist()
+            course, speed = _compass(math.atan2(north, east)), math.hypot(east, north)
+            details.append(("track", {"course": f"{course:.1f}", "speed": f"{speed:.1f}"}, ""))
+        elif math.isfinite(track.azimuth):
+            ray = {"azimuth": f"{_compass(track.azimuth):.0f}", "range": f"{track.reach:.0f}"}
+            details.append(("sensor", ray | {"fov": "4"}, ""))
+        own = (f"track-{track.id}", kind, _point_of(track), details)
+        return self._event(situation.now, _TRACK_LASTS, mode, *own)
+
+    def _alarm(self, situation: Situation, alert: Alert, track: FusedTrack) -> bytes:
+        title = f"Drone: {', '.join(alert.zones)}"[:80] + " (no range)" * (not track.has_range)
+        details = [
+            contact := _contact(alert.mode, title),
+            ("emergency", {"type": "Geo-fence Breached"}, contact[1]["callsign"]),
+            ("remarks", {}, describe_alert(alert) + _where(track)),
+        ]
+        own = (f"alarm-{alert.id}", "b-a-g", _point_of(track), details)
+        return self._event(situation.now, _OTHERS_LAST, alert.mode, *own)
+
+    def _cancel(self, situation: Situation, raised: _Raised) -> bytes:
+        details: list[Detail] = [("emergency", {"cancel": "true"}, self._settings.callsign)]
+        own = (f"alarm-{raised.alert.id}", "b-a-o-can", raised.point, details)
+        return self._event(situation.now, _OTHERS_LAST, raised.alert.mode, *own)
+
+    def _site(self, situation: Situation) -> bytes:
+        """It shows an empty map to be an empty sky, or not."""
+        failed = ", ".join(situation.status.silent_sensors if situation.status else ())
+        details = [
+            _contact(situation.mode, f"{self._settings.callsign}: {situation.state.upper()}"),
+            ("remarks", {}, failed and f"failed: {failed}"),
+        ]
+        own = ("site", "a-f-G-E-S", _Point(across=0.0, up=0.0), details)
+        return self._event(situation.now, _OTHERS_LAST, situation.mode, *own)
+
+    def _event(
+        self,
+        now: int,
+        lasts: int,
+        mode: Mode,
+        name: str,
+        kind: str,
+        point: _Point,
+        details: list[Detail],
+    ) -> bytes:
+        live, times = mode == "live", {"time": now, "start": now, "stale": now + lasts}
+        uid = f"{self._uid}{'' if live else '-exercise'}-{name}"
+        event = Element("event", version="2.0", uid=uid, type=kind, how=point.how)
+        event.attrib |= {"opex": "o" if live else "e"} | {k: utc(v) for k, v in times.items()}
+        latitude, longitude, altitude = geodetic(self._origin, np.array(point.position))
+        geoid = self._origin.geoid_height
+        height = math.nan if geoid is None or math.isnan(point.up) else altitude + geoid
+        metres = {"hae": height, "ce": point.across, "le": point.up + 0 * height}
+        place = {
+            key: f"{own if math.isfinite(own) else UNKNOWN:.1f}" for key, own in metres.items()
+        }
+        SubElement(event, "point", {"lat": f"{latitude:.7f}", "lon": f"{longitude:.7f}"} | place)
+        detail = SubElement(event, "detail")
+        for tag, attributes, text in details:
+            own = {key: _NOT_XML.sub(" ", value) for key, value in attributes.items()}
+            SubElement(detail, tag, own).text = _NOT_XML.sub(" ", text)
+        return bytes(tostring(event, "utf-8", xml_declaration=True))
+
+
+def _point_of(track: FusedTrack) -> _Point:
+    """Without a range: the circle that its sensor reaches, or failing that the site."""
+    if track.has_range:
+        across = math.sqrt(max(np.linalg.eigvalsh(track.covariance[:2, :2])[-1], 0))
+        up = math.sqrt(max(track.covariance[2, 2], 0))
+        how = "m-p" if track.state == TrackState.COASTING else "m-f"
+        return _Point(tuple(track.position), across, up, how)
+    return _Point(tuple(track.origin), track.reach) if np.isfinite(track.origin).all() else _Point()
+
+
+def _where(track: FusedTrack) -> str:
+    if track.has_range:
+        return f"; {track.position[2]:.0f} m above the airfield"
+    if not np.isfinite(track.origin).all():
+        return "; POSITION UNKNOWN: shown at the site"
+    bearing = f", bearing {_compass(track.azimuth):03.0f} true" * math.isfinite(track.azimuth)
+    return f"; POSITION UNKNOWN: shown at the sensor, within {track.reach:.0f} m{bearing}"
+
+
+def _contact(mode: Mode, name: str) -> Detail:
+    """The mode is in the name too, where a person will see it."""
+    return "contact", {"callsign": name if mode == "live" else f"{mode.upper()} {name}"}, ""
+
+
+def _compass(azimuth: float) -> float:
+    return (90 - math.degrees(azimuth)) % 360

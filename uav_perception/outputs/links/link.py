@@ -1,0 +1,108 @@
+"""What every link to another system offers, and the JSON that they share."""
+
+import json
+import ssl
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import pymap3d
+
+from uav_perception.datatypes import SECOND, Alert, Floats, FusedTrack, Mode, SiteStatus
+from uav_perception.outputs.record.encoding import plain
+from uav_perception.outputs.record.incident import utc
+from uav_perception.outputs.result_files import describe_alert
+from uav_perception.sitefile.places import Origin
+
+OFFLINE = "offline"
+TIMEOUT = 5.0
+"""Seconds that a receiver may take over any one step."""
+
+
+class LinkError(OSError):
+    """Worth another try. The message holds no secret."""
+
+
+class RefusedError(LinkError):
+    """The receiver will never take this one event, and may take the next."""
+
+
+@dataclass(frozen=True)
+class Event:
+    """An alert's event as JSON. `key` is the same each time it is sent."""
+
+    key: str
+    body: str
+    alarm: bool
+
+
+@dataclass(frozen=True)
+class Situation:
+    """The present, at the computer's time `now`. `status` is None while fusion is silent."""
+
+    now: int
+    mode: Mode
+    status: SiteStatus | None = None
+    tracks: tuple[FusedTrack, ...] = ()
+    alerts: Mapping[int, Alert] = field(default_factory=dict)
+    starting: bool = False
+
+    @property
+    def state(self) -> str:
+        return self.status.state if self.status else OFFLINE
+
+
+class Link:
+    """One thread calls it, and may wait. After any `OSError` it is closed and called again."""
+
+    name: ClassVar[str]
+    takes_events: ClassVar[bool] = True
+    host: str
+
+    def send(self, event: Event) -> None:
+        """Return only once the receiver has it."""
+        raise NotImplementedError
+
+    def show(self, situation: Situation) -> None:
+        """Called each second, and at once on a change."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Drop the connection, if there is one."""
+
+
+def explain(error: OSError) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted ({error.verify_message}): check `ca` and the name"
+    if isinstance(error, LinkError):
+        return str(error)
+    return f"{error.strerror or error}: check `url`, the receiver and the network"
+
+
+def geodetic(origin: Origin, position: Floats) -> tuple[float, float, float]:
+    """Latitude, longitude and height above sea level."""
+    geoid = origin.geoid_height or 0.0
+    ground = (origin.latitude, origin.longitude, origin.elevation + geoid)
+    latitude, longitude, height = map(float, pymap3d.enu2geodetic(*position, *ground))
+    return latitude, longitude, height - geoid
+
+
+def event_of(alert: Alert, origin: Origin | None, prefix: str = "") -> Event:
+    """An alert line's fields and a few more. `prefix` tells one exercise's keys from another's."""
+    place = plain(geodetic(origin, alert.position), 7) if origin else [None] * 3
+    key = f"{prefix}{alert.id}-{alert.stamp}-{alert.event}"
+    fields = plain(alert) | _times(alert.stamp) | {"key": key, "summary": describe_alert(alert)}
+    fields |= {"latitude": place[0], "longitude": place[1], "altitude": plain(place[2], 1)}
+    return Event(key, json.dumps({"type": "alert", **fields}), alert.level == "alarm")
+
+
+def status_body(situation: Situation, *, timed: bool = True) -> str:
+    """What nobody knows is null: the counts while fusion is silent, and the time of a will."""
+    unknown = dict.fromkeys(("stamp", "time", "alarms", "cautions", "silent_sensors"))
+    fields = unknown | {"mode": situation.mode} | plain(situation.status or {})
+    fields |= _times(situation.now) if timed else {}
+    return json.dumps({"type": "status", **fields, "state": situation.state})
+
+
+def _times(stamp: int) -> dict[str, Any]:
+    return {"stamp": stamp / SECOND, "time": utc(stamp)}

@@ -1,0 +1,84 @@
+"""Alerts, and whether the site is watching, as HTTP POSTs."""
+
+import hmac
+import time
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
+
+from uav_perception import __version__
+from uav_perception.datatypes import Mode
+from uav_perception.errors import InputError
+from uav_perception.outputs.links.link import (
+    TIMEOUT,
+    Event,
+    Link,
+    LinkError,
+    RefusedError,
+    Situation,
+    status_body,
+)
+from uav_perception.sitefile.schema import Site
+
+_BAD_BODY = {400, 413, 422}
+
+
+class WebhookLink(Link):
+    """`http.client` follows no redirect and uses no proxy. Only the URL's host is ever shown."""
+
+    name = "webhook"
+
+    def __init__(self, site: Site, _mode: Mode) -> None:
+        assert site.links.webhook
+        own = site.links.webhook
+        self.host, self._port = own.endpoint()
+        address, self._tls = own.address(), own.tls()
+        self._path = (address.path or "/") + (address.query and f"?{address.query}")
+        self._token, self._secret = own.secret("token"), own.secret("secret").encode()
+        if not self._token.isascii():
+            raise InputError("the token must be ASCII: check `token_env` or `token_file`")
+        self._watching: bool | None = None
+
+    def send(self, event: Event) -> None:
+        self._post(event.key, event.body.encode())
+
+    def show(self, situation: Situation) -> None:
+        """Only when fusion starts and stops: alerts tell of every other change."""
+        watching = situation.status is not None
+        if watching != self._watching and not situation.starting:
+            with suppress(RefusedError):
+                self._post(f"status-{situation.now}", status_body(situation).encode())
+            self._watching = watching
+
+    def _post(self, key: str, body: bytes) -> None:
+        connection = (
+            HTTPSConnection(self.host, self._port, timeout=TIMEOUT, context=self._tls)
+            if self._tls
+            else HTTPConnection(self.host, self._port, timeout=TIMEOUT)
+        )
+        try:
+            with closing(connection):
+                connection.request("POST", self._path, body, self._headers(key, body))
+                with connection.getresponse() as response:
+                    status = response.status
+        except HTTPException:
+            raise LinkError("it gives no HTTP answer: check the URL's scheme and port") from None
+        if status in _BAD_BODY:
+            raise RefusedError(f"it answers HTTP {status}: make it take the JSON in docs/links.md")
+        if status // 100 == 3:
+            raise LinkError(f"it answers HTTP {status}, a redirect: give the URL that it leads to")
+        if status // 100 != 2:
+            raise LinkError(f"it answers HTTP {status}: check the receiver, its URL and its token")
+
+    def _headers(self, key: str, body: bytes) -> dict[str, str]:
+        headers = {
+            "Content-Type": "application/json",
+            "User-Agent": f"uav-perception/{__version__}",
+            "Idempotency-Key": key,
+        }
+        if self._token:
+            headers["Authorization"] = f"Bearer {self._token}"
+        if self._secret:
+            now = str(int(time.time()))
+            signature = hmac.new(self._secret, f"{now}.".encode() + body, "sha256").hexdigest()
+            headers |= {"X-Uav-Timestamp": now, "X-Uav-Signature": f"sha256={signature}"}
+        return headers
