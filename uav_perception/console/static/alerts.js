@@ -1,0 +1,141 @@
+// The alert list, the tracks that were marked as not drones, and the chosen track.
+
+import { $, decodePicture, el, icon, iconButton, keepList, refill, setText } from "./dom.js";
+import { tagOf } from "./tracks.js";
+import * as words from "./words.js";
+
+const KINDS = { camera: "Camera", motion: "Motion", sound: "Sound", rf: "RF", adsb: "ADS-B" };
+
+function facts(rows) {
+  return rows.filter((row) => row[1]).flatMap(([name, value]) => [el("dt", name), el("dd", value)]);
+}
+
+const trackFacts = (track) => [
+  ["Position", words.whereabouts(track)],
+  ["Height", words.height(track)],
+  ["Course", track.velocity && words.course(track)],
+];
+
+function evidenceBars(evidence) {
+  return Object.entries(evidence).map(([kind, value]) => {
+    const [name, bar] = [KINDS[kind] ?? kind, el("i")];
+    bar.style.width = words.percent(value);
+    const title = `Chance of a drone, by ${name} alone`;
+    return el("li.chance", { title }, name, el("b", words.percent(value)), el("span", bar));
+  });
+}
+
+/** The target's own pixels, enlarged without smoothing. */
+class Closeups {
+  element = el("div.closeups");
+  #drawn;
+
+  async show(closeups, now) {
+    const age = closeups ? now - closeups.at : 0;
+    this.element.dataset.age = age > 3 ? `${words.duration(age)} old` : "";
+    if (closeups === this.#drawn) return;
+    this.#drawn = closeups;
+    const figures = (closeups?.pictures ?? []).map(async ({ band, data }) => {
+      const bitmap = await decodePicture(data);
+      const canvas = el("canvas", { width: bitmap.width, height: bitmap.height, role: "img" });
+      canvas.ariaLabel = `The target, magnified, in ${words.BANDS[band]}`;
+      canvas.getContext("2d").drawImage(bitmap, 0, 0);
+      bitmap.close();
+      return el("figure", canvas, el("figcaption", `${closeups.rig} ${words.BANDS[band]}`));
+    });
+    const ready = await Promise.all(figures);
+    if (closeups === this.#drawn) this.element.replaceChildren(...ready);
+  }
+}
+
+function threatCard(first, actions) {
+  let alert = first;
+  const [title, since, what] = [el("b.level"), el("time"), el("h3")];
+  const [closeups, list, evidence] = [new Closeups(), el("dl.facts"), el("ul.evidence")];
+  const button = (kind, text, act) => el(kind, { onclick: () => act(alert) }, text);
+  const acknowledge = button("button.primary", "Acknowledge", (own) => actions.acknowledge(own.id));
+  const overrule = button("button", "Not a drone", (own) => actions.overrule(own.track));
+  const follow = button("button", "Follow", (own) => actions.follow(own.track));
+  const seen = el("span.seen", icon("good"), "Acknowledged");
+  const buttons = el("footer", acknowledge, seen, overrule, follow);
+  const element = el("article.card", el("header", title, since), what, closeups.element, list, evidence, buttons);
+  element.dataset.alert = alert.id;
+  element.onclick = () => actions.choose(alert.track, true);
+
+  function update(newest) {
+    alert = newest;
+    const { live: track, level, ended, now } = alert;
+    const tag = words.isTest(alert) ? "TEST" : alert.mode === "live" ? "" : alert.mode.toUpperCase();
+    element.dataset.level = level;
+    element.classList.toggle("sounding", alert.sounding);
+    element.classList.toggle("ended", ended);
+    refill(title, [level, tag, alert.track], () => [
+      icon(level),
+      `${level.toUpperCase()} ${words.shortId(alert.track)}`,
+      tag && el("span.tag", tag),
+    ]);
+    setText(since, words.clockTime(alert.began));
+    setText(what, words.threat(alert, Boolean((track ?? alert).position)));
+    closeups.show(alert.closeups, now);
+    const entry = alert.entry > 0 ? `In ${Math.ceil(alert.entry)} s` : alert.entry === 0 && "Now";
+    const rows = [
+      ended ? ["Ended", words.ENDINGS[alert.reason] ?? alert.reason] : ["Entry", entry],
+      ...trackFacts(track ?? alert),
+      ["Lat, long", alert.latitude_longitude?.map((degrees) => degrees.toFixed(5)).join(", ")],
+      ["Drone", `${words.percent((track ?? alert).drone)} likely`],
+      ["Seen by", (track ?? alert).sensors.join(", ")],
+    ];
+    refill(list, rows, facts);
+    const chances = Object.keys(track?.evidence ?? {}).length && track.evidence;
+    refill(evidence, chances || alert.evidence, (own) =>
+      chances ? evidenceBars(own) : own.map((line) => el("li", line)),
+    );
+    acknowledge.hidden = !alert.sounding;
+    seen.hidden = !alert.acknowledged;
+    overrule.hidden = !track || words.isTest(alert);
+    follow.hidden = !track || !actions.pointed();
+  }
+  return { element, update };
+}
+
+function coverageCard() {
+  const element = el("article.card");
+  element.dataset.level = "coverage";
+  const update = ({ sensors, reason, began, evidence }) =>
+    refill(element, [sensors, reason, evidence], () => [
+      el("header", el("b.level", icon("coverage"), "COVERAGE"), el("time", words.clockTime(began))),
+      el("h3", `${sensors.map(words.partName).join(", ")} is ${reason}`),
+      el("ul.evidence", ...evidence.map((line) => el("li", line))),
+    ]);
+  return { element, update };
+}
+
+export function showAlerts(alerts, tracks, actions) {
+  keepList($("cards"), alerts, (alert) =>
+    alert.level === "coverage" ? coverageCard() : threatCard(alert, actions),
+  );
+  keepList($("overruled"), tracks.filter((track) => track.overruled), ({ id }) => {
+    const undo = el("button", { onclick: () => actions.restore(id) }, "Undo");
+    return { element: el("p", `Track ${words.shortId(id)} is silenced: not a drone`, undo), update() {} };
+  });
+}
+
+export function showChosen(track, actions) {
+  $("chosen").hidden = !track;
+  keepList($("chosen"), track ? [track] : [], ({ id }) => {
+    const [title, list, evidence] = [el("h3"), el("dl.facts"), el("ul.evidence")];
+    const overrule = el("button", { onclick: () => actions.toggleOverruled(id) });
+    const follow = el("button", { onclick: () => actions.follow(id) }, "Follow");
+    const close = iconButton("bad", "Close", () => actions.choose(null));
+    const element = el("div", el("header", title, close), list, evidence, el("footer", overrule, follow));
+    function update(own) {
+      setText(title, `${tagOf(own)} ${words.shortId(id)}`);
+      const more = [["Drone", `${words.percent(own.drone)} likely`], ["Seen by", own.sensors.join(", ")]];
+      refill(list, [...trackFacts(own), ...more], facts);
+      refill(evidence, own.evidence, evidenceBars);
+      setText(overrule, own.overruled ? "Undo “not a drone”" : "Not a drone");
+      follow.hidden = !actions.pointed();
+    }
+    return { element, update };
+  });
+}

@@ -1,0 +1,182 @@
+// The site from above, in metres east and north. It needs no tiles and no place on the earth.
+
+import { el, icon, iconButton } from "./dom.js";
+import { metres } from "./words.js";
+
+export const at = ([east, north]) => L.latLng(north, east);
+export const towards = ([east, north], azimuth, distance) => [
+  east + distance * Math.cos(azimuth),
+  north + distance * Math.sin(azimuth),
+];
+const radians = (degrees) => (degrees * Math.PI) / 180;
+const rings = (polygons) => polygons.map((polygon) => polygon.map((ring) => ring.map(at)));
+const drawn = (className) => ({ className, interactive: false });
+const SMALLEST_VIEW = 200; // metres
+
+export function pin(place, html, options = {}) {
+  const look = L.divIcon({ html, className: "pin", iconSize: [0, 0] });
+  return L.marker(at(place), { icon: look, interactive: false, keyboard: false, ...options });
+}
+
+function sector(centre, yaw, width, reach) {
+  const arc = Array.from({ length: 65 }, (_, i) => towards(centre, yaw + width * (i / 64 - 0.5), reach));
+  return (width >= 2 * Math.PI ? arc : [centre, ...arc]).map(at);
+}
+
+/** The smallest of 1, 2, 5, 10, 20... that is at least `least`. */
+function roundStep(least) {
+  const power = 10 ** Math.floor(Math.log10(least));
+  return [1, 2, 5, 10].map((factor) => factor * power).find((step) => step >= least);
+}
+
+export class SiteMap {
+  #covers = new Map();
+  #zones = new Map();
+  #places = [];
+  #moved = false;
+
+  constructor(element, site) {
+    const bare = { attributionControl: false, zoomControl: false, doubleClickZoom: false };
+    const zooms = { minZoom: -8, maxZoom: 4, zoomSnap: 0, zoomDelta: 0.75, zoomAnimation: false };
+    this.map = L.map(element, { crs: L.CRS.Simple, ...bare, ...zooms }).setView([0, 0], 0);
+    if (site.backdrop) {
+      const options = { pane: "tilePane", opacity: 0.55 };
+      L.imageOverlay("api/backdrop", site.backdrop.map(at), options).addTo(this.map);
+    }
+    this.grid = L.polyline([], drawn("grid")).addTo(this.map);
+    this.ranges = L.layerGroup().addTo(this.map);
+    for (const road of site.roads) L.polygon(rings(road), drawn("road")).addTo(this.map);
+    const placed = site.sensors.filter((sensor) => sensor.position);
+    placed.forEach((sensor) => this.#addSensor(sensor));
+    site.zones.forEach((zone) => this.#addZone(zone));
+    this.names = L.layerGroup().addTo(this.map);
+    this.placed = placed;
+    this.#addControls();
+    this.map.on("moveend", () => this.#drawGrid());
+    this.map.on("dragstart", () => (this.#moved = true));
+    element.addEventListener("wheel", () => (this.#moved = true), { passive: true });
+    this.resizer = new ResizeObserver(() => {
+      this.map.invalidateSize();
+      if (!this.#moved) this.fit(this.others);
+    });
+    this.resizer.observe(element);
+    this.fit();
+  }
+
+  close() {
+    this.resizer.disconnect();
+    this.map.remove();
+  }
+
+  /** Shows the whole site, and any `others`. */
+  fit(others = []) {
+    this.#moved = false;
+    this.others = others;
+    if (!this.map.getSize().x) return;
+    const bounds = L.latLngBounds([...this.#places, ...others].map(at));
+    const { lat, lng } = bounds.isValid() ? bounds.getCenter() : at([0, 0]);
+    for (const half of [-SMALLEST_VIEW / 2, SMALLEST_VIEW / 2]) bounds.extend([lat + half, lng + half]);
+    this.map.fitBounds(bounds, { padding: [36, 36], animate: false });
+  }
+
+  reveal(places) {
+    if (!places.every((place) => this.map.getBounds().contains(at(place)))) this.fit(places);
+  }
+
+  /** A failed sensor's coverage is drawn hollow, and a mounted camera's follows its mount. */
+  showHealth({ faults, poses }) {
+    for (const { sensor, shape } of this.#covers.values()) {
+      const parts = sensor.bands?.map((band) => `${sensor.name}/${band}`) ?? sensor.parts;
+      shape.getElement().classList.toggle("failed", parts.every((part) => part in faults));
+      if (!sensor.mounted) continue;
+      const [pan, , zoom] = poses[sensor.name] ?? [];
+      const width = 2 * Math.atan(Math.tan(radians(sensor.fov ?? 1) / 2) / zoom);
+      const yaw = radians(90 - sensor.heading) + pan;
+      shape.setLatLngs(zoom ? sector(sensor.position, yaw, width, sensor.reach) : []);
+    }
+  }
+
+  showThreatened(names) {
+    for (const [name, shape] of this.#zones) {
+      shape.getElement().classList.toggle("threatened", names.includes(name));
+    }
+  }
+
+  #addSensor(sensor) {
+    const { position, reach } = sensor;
+    const [yaw, camera] = [radians(90 - sensor.heading), sensor.kind === "camera"];
+    const outline = sector(position, yaw, radians(sensor.fov ?? 360), reach);
+    const shape = L.polygon(sensor.mounted ? [] : outline, drawn(camera ? "cover camera" : "cover"));
+    shape.addTo(this.map).getElement().classList.toggle("mounted", Boolean(sensor.mounted));
+    this.#covers.set(sensor.name, { sensor, shape });
+    this.#places.push(position);
+    if (camera) this.#places.push(towards(position, yaw, Math.min(0.8 * reach, 1000)));
+    else {
+      const name = el("span.reach-name", `${sensor.name} reach`);
+      pin(towards(position, sensor.fov < 360 ? yaw : radians(215), reach), name).addTo(this.map);
+    }
+  }
+
+  #addZone(zone) {
+    const shape = L.polygon(rings(zone.polygons), drawn("zone")).addTo(this.map);
+    const corners = zone.polygons.flat(2);
+    const corner = corners.reduce((best, own) => (own[1] - own[0] > best[1] - best[0] ? own : best));
+    const heights = el("small", ` ${zone.heights.map(Math.round).join("–")} m`);
+    pin(corner, el("span.zone-name", zone.name, heights)).addTo(this.map);
+    this.#zones.set(zone.name, shape);
+    for (const own of corners) this.#places.push(own);
+  }
+
+  #addControls() {
+    const zoom = (steps) => () => {
+      this.#moved = true;
+      this.map.setZoom(this.map.getZoom() + 0.75 * steps);
+    };
+    const buttons = el(
+      "div.map-buttons",
+      el("span.north", { title: "North is up" }, icon("north"), "N"),
+      iconButton("plus", "Zoom in", zoom(1)),
+      iconButton("minus", "Zoom out", zoom(-1)),
+      iconButton("fit", "Show the whole site", () => this.fit()),
+    );
+    L.DomEvent.disableClickPropagation(buttons);
+    Object.assign(L.control({ position: "topright" }), { onAdd: () => buttons }).addTo(this.map);
+    L.control.scale({ imperial: false, position: "bottomright", maxWidth: 140 }).addTo(this.map);
+    if (!this.#places.length) {
+      const advice = "No sensor has a position in the site file, so tracks show only in the pictures.";
+      this.map.getContainer().append(el("p.map-advice", advice));
+    }
+  }
+
+  #drawGrid() {
+    const scale = 2 ** this.map.getZoom();
+    const [step, view] = [roundStep(70 / scale), this.map.getBounds().pad(0.5)];
+    const [west, south, east, north] = view.toBBoxString().split(",").map(Number);
+    const lines = [];
+    for (let x = Math.ceil(west / step) * step; x < east; x += step) lines.push([[south, x], [north, x]]);
+    for (let y = Math.ceil(south / step) * step; y < north; y += step) lines.push([[y, west], [y, east]]);
+    this.grid.setLatLngs(lines);
+    this.ranges.clearLayers();
+    for (let radius = step; radius <= 8 * step; radius += step) {
+      L.circle([0, 0], { radius, ...drawn("range") }).addTo(this.ranges);
+      pin(towards([0, 0], radians(25), radius), el("span.range-name", metres(radius))).addTo(this.ranges);
+    }
+    this.#nameSensors(scale);
+  }
+
+  /** Sensors that stand close together share one label, beneath them. */
+  #nameSensors(scale) {
+    const groups = [];
+    this.names.clearLayers();
+    for (const sensor of this.placed) {
+      const near = ([own]) => this.map.distance(at(own.position), at(sensor.position)) * scale < 70;
+      (groups.find(near) ?? groups[groups.push([]) - 1]).push(sensor);
+      pin(sensor.position, el("span.sensor-spot", icon("sensor"))).addTo(this.names);
+    }
+    for (const group of groups) {
+      const lowest = group.reduce((low, own) => (own.position[1] < low.position[1] ? own : low));
+      const names = group.slice(0, 5).map((own) => own.name).join(" · ");
+      pin(lowest.position, el("span.sensor-name", names, group.length > 5 && " …")).addTo(this.names);
+    }
+  }
+}

@@ -1,0 +1,99 @@
+// The headline, the banner for what has stopped, and the sensors' health.
+
+import { $, el, icon, refill, setText } from "./dom.js";
+import * as words from "./words.js";
+
+const STATES = {
+  alarm: ["ALARM", "alarm"],
+  caution: ["CAUTION", "caution"],
+  degraded: ["DEGRADED", "coverage"],
+  unknown: ["NO DATA", "coverage"],
+  clear: ["CLEAR", "clear"],
+};
+const MODES = {
+  exercise: "EXERCISE: not real sensors",
+  unconfigured: "UNCONFIGURED: this is the example site",
+};
+
+function faultList(faults) {
+  const named = Object.entries(faults).map(([part, cause]) => `${words.partName(part)} (${cause})`);
+  return named.slice(0, 4).join(", ") + (named.length > 4 ? ` and ${named.length - 4} more` : "");
+}
+
+export function showBanner(health, link) {
+  const lines = [];
+  if (link.silence) {
+    const cause = link.refusal || `nothing for ${words.duration(link.silence)}`;
+    lines.push(["NO CONNECTION TO THE SERVER", `${words.capital(cause)}. This screen is not live.`]);
+  } else if (health) {
+    if (health.fusion !== "working") {
+      const title = health.fusion === "stopped" ? "FUSION HAS STOPPED" : "WAITING FOR FUSION";
+      lines.push([title, "There are no tracks, and no alerts can be raised."]);
+    }
+    if (Object.keys(health.faults).length) lines.push(["SENSOR DOWN", faultList(health.faults)]);
+    if (health.record) lines.push(["NOT RECORDING", health.record]);
+  }
+  $("banner").hidden = !lines.length;
+  refill($("banner"), lines, () =>
+    lines.map(([title, text]) => el("p", icon("coverage"), el("b", title), el("span", text))),
+  );
+}
+
+/** `alerts` come with the most urgent first. The sky is called clear only while all is working. */
+export function showHeadline(alerts, health, blind) {
+  const threats = alerts.filter((alert) => alert.level !== "coverage");
+  const [first, failed] = [threats[0], Object.keys(health?.faults ?? {}).length];
+  const alarm = first && (first.sounding || first.level === "alarm");
+  const state = alarm ? "alarm" : blind ? "unknown" : first ? "caution" : failed ? "degraded" : "clear";
+  let summary = blind ? "The sky is not being watched from here" : "No drone in any zone";
+  let detail = blind ? "" : "All sensors are working";
+  if (state === "degraded") {
+    [summary, detail] = ["A drone could be missed", `${words.counted(failed, "sensor")} not working`];
+  } else if (first && state !== "unknown") {
+    const track = first.live ?? first;
+    summary = words.threat(first, Boolean(track.position));
+    detail = [
+      (blind || first.ended) && "Last known",
+      (track.position || track.azimuth != null) && words.whereabouts(track),
+      track.position && `${words.height(track)} high`,
+      track.velocity && words.course(track),
+      threats.length > 1 && `and ${words.counted(threats.length - 1, "more alert")}`,
+    ].filter(Boolean).join("  ·  ");
+  }
+  const title = alarm && words.isTest(first) ? "TEST ALARM" : STATES[state][0];
+  $("headline").dataset.state = state;
+  $("headline").classList.toggle("sounding", Boolean(first?.sounding));
+  $("acknowledge").hidden = !first?.sounding;
+  refill($("state-icon"), STATES[state][1], icon);
+  setText($("state"), title);
+  setText($("summary"), summary);
+  setText($("detail"), detail);
+  setText(document.querySelector("title"), `${title} · Drone watch`);
+  const mode = MODES[health?.mode] ?? "";
+  $("mode").hidden = !mode;
+  setText($("mode"), mode);
+}
+
+export function showSensors(site, health, link) {
+  const blind = link.silence > 0 || health.fusion !== "working";
+  const rows = site.sensors.flatMap(({ kind, parts }) =>
+    parts.map((part) => ({ part, kind, fault: (!link.silence && health.faults[part]) || (blind ? "not known" : "") })),
+  );
+  rows.sort((one, other) => Boolean(other.fault) - Boolean(one.fault));
+  setText($("sensor-count"), `${rows.filter((row) => !row.fault).length} of ${rows.length} working`);
+  refill($("sensors"), rows, () =>
+    rows.map(({ part, kind, fault }) =>
+      el(
+        fault ? "li.failed" : "li",
+        { title: `${kind}: ${fault || "working"}` },
+        icon(fault ? "bad" : "good"),
+        words.partName(part) + (fault && `: ${fault}`),
+      ),
+    ),
+  );
+  const mounts = Object.entries(health.mounts).map(([rig, mount]) => [`${rig} mount`, mount.problem]);
+  const problems = [...mounts, ...Object.entries(health.problems)].filter(([, problem]) => problem);
+  refill($("problems"), problems.sort(), () =>
+    problems.map(([name, problem]) => el("li", el("b", name.replace("/uav/", "")), ` ${problem}`)),
+  );
+}

@@ -1,0 +1,80 @@
+"""What has stopped. It goes by when things arrive here, so no sender's clock can hide that."""
+
+import time
+from collections.abc import Callable
+
+from uav_perception.console.wire import Json, number, numbers
+from uav_perception.datatypes import MountStatus, Preview, SiteStatus
+from uav_perception.sitefile.schema import Site
+
+SILENCE = 1.5  # seconds; fusion gives a camera as long
+_REPORTS_LAST = 3.0  # seconds, for what is sent once a second
+
+
+class Vitals:
+    """One thread takes notes, and any thread may ask for the report."""
+
+    def __init__(self, site: Site, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._cameras = [f"{rig.name}/{band}" for rig in site.rigs for band in rig.cameras]
+        self._driven = [rig.name for rig in site.rigs if rig.driven]
+        self._fused: float | None = None
+        self._status: SiteStatus | None = None
+        self._pictures: dict[str, tuple[float, str]] = {}
+        self._poses: dict[str, list[float] | None] = {}
+        self._mounts: dict[str, tuple[float, MountStatus]] = {}
+        self._problems: dict[str, tuple[float, str]] = {}
+
+    def note_tracks(self) -> None:
+        self._fused = self._clock()
+
+    def note_status(self, status: SiteStatus) -> None:
+        self._status = status
+
+    def note_preview(self, preview: Preview) -> None:
+        view = preview.view
+        faults = dict(zip(view.bands, view.faults, strict=False))
+        for picture in preview.pictures:
+            part = f"{view.rig}/{picture.band}"
+            self._pictures[part] = self._clock(), faults.get(picture.band, "")
+        self._poses[view.rig] = numbers(view.pose, 4)
+
+    def note_mount(self, status: MountStatus) -> None:
+        self._mounts[status.rig] = self._clock(), status
+
+    def note_problem(self, node: str, problem: str) -> None:
+        now = self._clock()
+        self._problems = {
+            name: own
+            for name, own in self._problems.items()
+            if name != node and now - own[0] < _REPORTS_LAST
+        } | ({node: (now, problem)} if problem else {})
+
+    def report(self) -> Json:
+        """`faults` has a cause for each part that does not work; `ages` are the pictures'."""
+        now, status = self._clock(), self._status
+        faults = dict.fromkeys(status.silent_sensors if status else (), "failed")
+        ages = {part: number(now - at) for part, (at, _) in self._pictures.copy().items()}
+        for part in self._cameras:
+            at, fault = self._pictures.get(part, (-float("inf"), ""))
+            if cause := "no picture" if now - at > SILENCE else fault:
+                faults[part] = cause
+        fused = self._fused is not None and now - self._fused <= SILENCE
+        return {
+            "fusion": "working" if status and fused else "stopped" if status else "awaited",
+            "faults": faults,
+            "ages": ages,
+            "poses": dict(self._poses),
+            "mounts": {rig: self._mount(rig, now) for rig in self._driven},
+            "problems": {
+                node: problem
+                for node, (at, problem) in self._problems.items()
+                if now - at < _REPORTS_LAST
+            },
+        }
+
+    def _mount(self, rig: str, now: float) -> Json:
+        at, status = self._mounts.get(rig, (now, None))
+        if status is None or now - at > SILENCE:
+            return {"task": "not answering", "track": "0", "problem": ""}
+        return {"task": status.task, "track": str(status.track_id), "problem": status.problem}

@@ -1,0 +1,162 @@
+"""Stage data as the page reads it: identities are strings, and what is unknown is null."""
+
+import math
+from base64 import b64encode
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pymap3d
+import shapely
+
+from uav_perception.datatypes import (
+    DRONE,
+    EVIDENCE,
+    SECOND,
+    Floats,
+    FusedTrack,
+    Preview,
+    Snapshot,
+    TrackState,
+    likeliest,
+)
+from uav_perception.fusion.sensors.catalogue import sensors_of
+from uav_perception.imaging.lenses import fov_of
+from uav_perception.outputs.record.incident import Summary
+from uav_perception.sitefile.places import Origin
+from uav_perception.sitefile.schema import Site
+from uav_perception.sitefile.sensors import AdsbReceiver, Microphone, Radar, RfReceiver, Rig
+
+Json = dict[str, Any]
+
+_KINDS = {Rig: "camera", Radar: "radar", Microphone: "microphone", RfReceiver: "RF"}
+_KINDS[AdsbReceiver] = "ADS-B"
+_NINETY_FIVE = 2.448  # standard deviations that hold 95% of a two-dimensional Gaussian
+
+
+def number(value: float, digits: int = 1) -> float | None:
+    return round(float(value), digits) if math.isfinite(value) else None
+
+
+def numbers(values: Iterable[float], digits: int = 1) -> list[float] | None:
+    own = values.tolist() if isinstance(values, np.ndarray) else list(values)
+    return [round(value, digits) for value in own] if all(map(math.isfinite, own)) else None
+
+
+def on_globe(position: Floats, origin: Origin | None) -> list[float] | None:
+    """Latitude and longitude."""
+    if origin is None or not np.isfinite(position).all():
+        return None
+    ground = (origin.latitude, origin.longitude, origin.elevation + (origin.geoid_height or 0))
+    return numbers(map(float, pymap3d.enu2geodetic(*position, *ground)[:2]), 6)
+
+
+def site_json(site: Site) -> Json:
+    parts, sensors = {sensor.name: sensor.parts for sensor in sensors_of(site)}, []
+    for sensor in site.sensors:
+        own = {key: getattr(sensor, key, None) for key in ("position", "heading", "fov", "reach")}
+        if isinstance(sensor, Rig):
+            own["fov"] = max(fov_of(camera) or 0 for camera in sensor.cameras.values()) or None
+            own |= {"bands": list(sensor.cameras), "mounted": bool(sensor.mount)}
+            own["driven"] = sensor.driven
+        name = sensor.name
+        sensors.append({"name": name, "kind": _KINDS[type(sensor)], "parts": parts[name], **own})
+    backdrop = site.console.backdrop
+    return {
+        "sensors": sensors,
+        "zones": [
+            {
+                "name": zone.name,
+                "polygons": _polygons(zone.outline(site.origin)),
+                "heights": zone.heights(site.origin),
+            }
+            for zone in site.zones
+            if zone.region is None
+        ],
+        "regions": [{"name": z.name, "rig": z.rig, "at": z.region} for z in site.zones if z.region],
+        "roads": [_polygons(road.outline(site.origin)) for road in site.roads],
+        "backdrop": backdrop and [(backdrop.west, backdrop.south), (backdrop.east, backdrop.north)],
+        "warning_time": site.alerts.warning_time,
+    }
+
+
+def track_json(track: FusedTrack) -> Json:
+    chances = zip(EVIDENCE, track.evidence.tolist(), strict=True)
+    own = {
+        "id": str(track.id),
+        "label": likeliest(track.class_probabilities),
+        "drone": number(track.class_probabilities[DRONE], 2),
+        "coasting": track.state == TrackState.COASTING,
+        "sensors": track.sensors,
+        "evidence": {kind: round(chance, 2) for kind, chance in chances if math.isfinite(chance)},
+        "authorised": track.authorised,
+        "overruled": track.overruled,
+    }
+    if not track.has_range:
+        angles = {"azimuth": number(track.azimuth, 4), "elevation": number(track.elevation, 4)}
+        return own | angles | {"origin": numbers(track.origin), "reach": number(track.reach)}
+    (east, shared), (_, north) = track.covariance[:2, :2].tolist()
+    mean, half = (east + north) / 2, math.hypot((east - north) / 2, shared)
+    radii = (_NINETY_FIVE * math.sqrt(max(mean + sign * half, 0)) for sign in (1, -1))
+    return own | {
+        "position": numbers(track.position),
+        "velocity": numbers(track.velocity),
+        "ellipse": numbers((*radii, math.atan2(2 * shared, east - north) / 2), 2),
+    }
+
+
+def alert_json(summary: Summary, origin: Origin | None) -> Json:
+    """An alarm that has sunk to a caution is shown as an alarm until it is acknowledged."""
+    alert, ended = summary.alert, summary.ended is not None
+    return {
+        "id": str(alert.id),
+        "began": summary.began / SECOND,
+        "sounding": summary.needs_acknowledging,
+        "acknowledged": summary.acknowledged,
+        "latitude_longitude": on_globe(alert.position, origin),
+        "level": summary.level if ended or summary.needs_acknowledging else alert.level,
+        "ended": ended,
+        "track": str(alert.track_id),
+        "label": alert.label,
+        "drone": number(alert.drone_probability, 2),
+        "zones": alert.zones,
+        "sensors": alert.sensors,
+        "rigs": [seen.rig for seen in alert.sightings],
+        "reason": alert.reason,
+        "mode": alert.mode,
+        "evidence": alert.evidence,
+        "position": numbers(alert.position),
+        "entry": number(alert.time_to_entry),
+    }
+
+
+def snapshot_json(snapshot: Snapshot) -> Json:
+    data = b64encode(snapshot.data).decode()
+    return {"band": snapshot.band, "box": numbers(snapshot.box), "data": data}
+
+
+def preview_json(preview: Preview, fused: Mapping[tuple[str, int], int]) -> Json:
+    """`fused` has the fused track that each rig's own track belongs to."""
+    view = preview.view
+    return {
+        "rig": view.rig,
+        "size": (view.width, view.height),
+        "pose": numbers(view.pose, 5),
+        "pictures": [snapshot_json(own) for own in preview.pictures],
+        "boxes": [
+            {
+                "box": box,
+                "label": likeliest(track.class_probabilities),
+                "track": str(fused.get((view.rig, track.id), "")),
+            }
+            for track in preview.tracks
+            if (box := numbers(track.box))
+        ],
+    }
+
+
+def _polygons(outline: shapely.Geometry) -> list[Any]:
+    return [
+        [shapely.get_coordinates(ring).round(1).tolist() for ring in shapely.get_rings(part)]
+        for part in shapely.get_parts(outline)
+    ]

@@ -1,0 +1,69 @@
+"""Tracks, alerts and previews in, the operator's web page and `/uav/commands` out."""
+
+import threading
+import time
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+
+from uav_perception import msg
+from uav_perception.console.desk import Desk
+from uav_perception.console.server import Server
+from uav_perception.datatypes import Alert, Command, FusedTracks, MountStatus, Preview, SiteStatus
+from uav_perception.errors import InputError
+from uav_perception.nodes.base import Health, SiteNode, kept
+from uav_perception.nodes.conversion import to_message
+from uav_perception.nodes.topics import ALERTS, COMMANDS, FUSED_TRACKS, STATUS
+from uav_perception.outputs.record.journal import Journal, record_folder
+
+
+class ConsoleNode(SiteNode):
+    def __init__(self, name: str, stop: threading.Event) -> None:
+        super().__init__(name, stop)
+        site, options = self.site, self.options
+        site.console.check(options.console)
+        if not (endpoint := site.console.endpoint(options.console)):
+            raise InputError("the console is off: give it an address with console:=HOST:PORT")
+        folder = record_folder(site, exercise=options.exercise, launch_id=options.launch_id)
+        commands = self.create_publisher(msg.Command, COMMANDS, 100)
+        self._desk = desk = Desk(
+            site,
+            Journal(folder, site),
+            lambda command: commands.publish(to_message(command)),
+            exercise=options.exercise,
+            now=self.now,
+        )
+        self._server = Server(desk, *endpoint)
+        self.receive(Alert, ALERTS, desk.take_alert, kept(1000))
+        self.receive(FusedTracks, FUSED_TRACKS, self._take_tracks)
+        self.receive(SiteStatus, STATUS, desk.take_status, None if self.replaying else kept(1))
+        self.receive_from_rigs(Preview, "preview", desk.take_preview)
+        self.receive_from_rigs(MountStatus, "mount_status", desk.vitals.note_mount)
+        self.listen(Command, COMMANDS, desk.take_command)
+        self.create_subscription(DiagnosticArray, "/diagnostics", self._take_diagnostics, 100)
+        self.every(1.0, self._check_server)
+        self._server.start()
+
+    def health(self) -> Health:
+        problems = [own for own in (self._server.problem, self._desk.journal.problem) if own]
+        return Health(problems=problems, details={"viewers": len(self._desk.hub.viewers)})
+
+    def close(self) -> None:
+        self._server.close()
+        self._desk.journal.close()
+
+    def _take_tracks(self, picture: FusedTracks) -> None:
+        arrived = time.monotonic()
+        self._desk.take_tracks(picture)
+        self.meter.count(arrived)
+
+    def _take_diagnostics(self, message: Any) -> None:
+        for status in message.status:
+            if status.name.startswith("/uav/") and status.name != self.get_fully_qualified_name():
+                well = status.level == DiagnosticStatus.OK
+                self._desk.vitals.note_problem(status.name, "" if well else status.message[:300])
+
+    def _check_server(self) -> None:
+        """The launch starts this node again."""
+        if not self._server.is_alive():
+            self.stop.set()
