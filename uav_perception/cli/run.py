@@ -1,5 +1,6 @@
 """`uav-perception run`."""
 
+import logging
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -8,14 +9,17 @@ from tqdm import tqdm
 
 from uav_perception.cli.progress import progress
 from uav_perception.cli.sources import open_recording
-from uav_perception.datatypes import SECOND, Alert, Input
+from uav_perception.datatypes import SECOND, Alert, Detections, Frame, Input, Tracks
 from uav_perception.errors import InputError
 from uav_perception.evaluation.expectations import differences, load_expected
+from uav_perception.imaging.camera_motion import UNKNOWN_MOTION
 from uav_perception.outputs.result_files import check_unused, describe_alert, report_dropped
 from uav_perception.outputs.run_record import RunRecord
 from uav_perception.pipeline import Pipeline
+from uav_perception.recordings.recording import Recording
 
 UNEXPECTED_ALERTS = 1
+_log = logging.getLogger(__name__)
 
 
 def main(arguments: Namespace) -> int:
@@ -23,6 +27,7 @@ def main(arguments: Namespace) -> int:
     recording = open_recording(arguments)
     site = recording.site
     check_unused(arguments.out)
+    _compare_models(recording)
     pipeline = Pipeline(site, pictures=not arguments.sightings)
     sys.setswitchinterval(1e-4)  # the searching thread must not wait long for the interpreter
     alerts = []
@@ -33,11 +38,14 @@ def main(arguments: Namespace) -> int:
     ) as record:
         problems = []
 
-        def inputs() -> Iterator[tuple[int, Input]]:
+        def inputs() -> Iterator[tuple[int, Input | Detections | Tracks]]:
             """Input that breaks off ends the run in good order, and is reported afterwards."""
             try:
                 for time, item in progress(recording.inputs, recording.count, unit):
-                    record.add(item)
+                    if isinstance(item, Tracks):  # from a rig whose detections were not kept
+                        record.add(Detections(item.stamp, item.view, UNKNOWN_MOTION, ()))
+                    if isinstance(item, Frame | Tracks):
+                        record.add(item)
                     yield time, item
             except InputError as error:
                 problems.append(str(error))
@@ -52,3 +60,18 @@ def main(arguments: Namespace) -> int:
     for line in wrong:
         print(line, file=sys.stderr)
     return UNEXPECTED_ALERTS if wrong else 0
+
+
+def _compare_models(recording: Recording) -> None:
+    if not recording.model:
+        return
+    from uav_perception.recordings.bag_writer import model_hashes  # noqa: PLC0415 - slow to import
+
+    for name, own in model_hashes(recording.site).items():
+        if (theirs := recording.model.get(name, own)) != own:
+            _log.warning(
+                "this was recorded with another %s (SHA-256 %.12s), so results may differ: "
+                "give that with --model",
+                name,
+                theirs,
+            )

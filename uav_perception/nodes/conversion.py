@@ -5,13 +5,10 @@ put in a `float64` field as garbage, without a word.
 """
 
 import array
-import dataclasses
-import math
 import re
 from collections.abc import Callable
-from enum import IntEnum
 from functools import cache
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any
 
 import numpy as np
 from builtin_interfaces.msg import Time
@@ -19,11 +16,11 @@ from std_msgs.msg import Header
 
 from uav_perception import msg
 from uav_perception.datatypes import SECOND
-from uav_perception.recordings.messages import stamp_of
+from uav_perception.recordings.stage_messages import from_message
 
-Data = TypeVar("Data")
+__all__ = ["from_message", "header", "message_type", "to_message"]
+
 _Converter = Callable[[Any], Any]
-_COLUMNS = {"motion": 3, "path": 5}
 _SCALARS: dict[str, _Converter] = {"double": float, "string": str, "boolean": bool}
 
 
@@ -46,14 +43,6 @@ def to_message(data: Any) -> Any:
     return message_type(kind)(**fields)
 
 
-def from_message(kind: type[Data], message: Any) -> Data:
-    hashable: type = kind
-    fields = {name: convert(getattr(message, name)) for name, convert in _readers(hashable).items()}
-    if hasattr(message, "header"):
-        fields["stamp"] = stamp_of(message.header)
-    return kind(**fields)
-
-
 @cache
 def _writers(kind: type) -> dict[str, _Converter]:
     fields = message_type(kind).get_fields_and_field_types()
@@ -70,23 +59,3 @@ def _writer(declared: str) -> _Converter:
         dtype = np.dtype(declared.partition("[")[0])
         return lambda values: np.ascontiguousarray(values, dtype).ravel()
     return to_message if "/" in declared else _SCALARS.get(declared, int)
-
-
-@cache
-def _readers(kind: type) -> dict[str, _Converter]:
-    return {
-        name: _reader(name, hint) for name, hint in get_type_hints(kind).items() if name != "stamp"
-    }
-
-
-def _reader(name: str, hint: Any) -> _Converter:
-    if name in _COLUMNS:
-        return lambda values: values.reshape(-1, _COLUMNS[name])
-    if name in {"covariance", "pixels"}:
-        return lambda values: values.reshape(math.isqrt(len(values)), -1)
-    if get_origin(hint) is tuple:
-        each = _reader(name, get_args(hint)[0])
-        return lambda values: tuple(each(value) for value in values)
-    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
-        return lambda value: from_message(hint, value)
-    return hint if hint is bytes or isinstance(hint, type(IntEnum)) else lambda value: value

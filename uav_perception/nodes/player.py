@@ -1,5 +1,6 @@
 """Plays a bag in step with the nodes, so that nothing is dropped and results repeat."""
 
+import logging
 import threading
 import time
 from collections import Counter
@@ -22,19 +23,24 @@ from uav_perception.recordings.bag_reader import Bag
 from uav_perception.recordings.messages import serialise
 
 _PATIENCE = 120.0
+_PATIENCE_WITH_EXTRAS = 30.0
+_log = logging.getLogger(__name__)
 
 
 class PlayerNode(SiteNode):
     """Takes the steps of `Pipeline.run`, and after each waits until the nodes are idle.
 
     A receipt names the topics that its node wrote to, so the player knows which further receipts
-    are owed, in whatever order they come.
+    are owed, in whatever order they come. A node that alerts do not need, such as the console, is
+    left out of the steps if it stops answering or is restarted.
     """
 
     def __init__(self, name: str, stop: threading.Event) -> None:
         super().__init__(name, stop)
         plans = [plan for plan in list_nodes(self.options, self.site) if plan.executable != name]
         self._expected = {plan.name for plan in plans}
+        self._extras = {plan.name for plan in plans if not plan.vital}
+        self._left_out: set[str] = set()
         timed = [
             plan for kind in ("detector", "fusion") for plan in plans if plan.executable == kind
         ]
@@ -48,13 +54,13 @@ class PlayerNode(SiteNode):
 
     def run(self) -> None:
         with Bag(Path(self.options.bag)) as bag:
-            feeds = bag.feeds(self.site)
+            topics = [*bag.feeds(self.site), *bag.stages(self.site)]
             outlets = {
-                t: self.create_publisher(message_class(bag.types[t]), t, kept(2)) for t in feeds
+                t: self.create_publisher(message_class(bag.types[t]), t, kept(2)) for t in topics
             }
             self._wait(lambda: self._expected <= set(self._readers))
             began, first, now = time.monotonic(), None, None
-            for recorded, topic, message in bag.messages(feeds):
+            for recorded, topic, message in bag.messages(topics):
                 first = recorded if first is None else first
                 for moment in moments(now, recorded):
                     due = (moment - first) / SECOND / self.options.rate if self.options.rate else 0
@@ -84,6 +90,10 @@ class PlayerNode(SiteNode):
         )
 
     def _note(self, receipt: Any) -> None:
+        if not receipt.handled and receipt.node in self._extras & self._readers.keys():
+            self._leave_out(receipt.node)
+        if receipt.node in self._left_out:
+            return
         if not receipt.handled:
             self._readers[receipt.node] = receipt.topics
             return
@@ -91,11 +101,24 @@ class PlayerNode(SiteNode):
         for topic in receipt.topics:
             self._owe(topic)
 
+    def _late(self) -> set[str]:
+        return {node for node, _ in +self._owed} | (self._expected - set(self._readers))
+
+    def _leave_out(self, node: str) -> None:
+        _log.warning("%s has stopped answering: the replay goes on without waiting for it", node)
+        self._left_out.add(node)
+        self._expected.discard(node)
+        self._readers.pop(node, None)
+        self._owed = Counter({key: owed for key, owed in self._owed.items() if key[0] != node})
+
     def _wait(self, done: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + _PATIENCE
+        began = time.monotonic()
         while not (done() or self.stop.is_set()):
-            if time.monotonic() > deadline:
-                late = {node for node, _ in +self._owed} | (self._expected - set(self._readers))
+            waited = time.monotonic() - began
+            if waited > _PATIENCE_WITH_EXTRAS and (late := self._late()) <= self._extras:
+                for node in late:
+                    self._leave_out(node)
+            if waited > _PATIENCE and (late := self._late()):
                 raise InputError(
                     f"no answer from {', '.join(sorted(late))}: see its log, and replay in a "
                     "ROS_DOMAIN_ID that nothing else uses"

@@ -1,11 +1,10 @@
 """The files that a run leaves: detections, tracks, fused tracks and alerts."""
 
 import json
-import math
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from uav_perception.datatypes import (
     likeliest,
 )
 from uav_perception.errors import InputError
+from uav_perception.outputs.record.encoding import plain
 from uav_perception.sitefile.schema import Site
 
 POSITIONS_HEADER = "stamp,id,east,north,up,label\n"
@@ -79,17 +79,6 @@ def describe_alert(alert: Alert) -> str:
     return f"{mode}{alert.level.upper()} {event}: {what}"
 
 
-def _plain(value: Any) -> Any:
-    """For JSON, which has no NaN."""
-    if isinstance(value, dict):
-        return {key: _plain(own) for key, own in value.items()}
-    if isinstance(value, tuple | np.ndarray):
-        return [_plain(own) for own in value]
-    if isinstance(value, float):
-        return None if math.isnan(value) else round(value, 4)
-    return value
-
-
 class ResultFiles(ExitStack):
     """Creates every file at once and never replaces one. Leaving the context flushes them."""
 
@@ -138,9 +127,7 @@ class ResultFiles(ExitStack):
 
     def write_alert(self, alert: Alert) -> None:
         fields = asdict(alert) | {"stamp": alert.stamp / SECOND}
-        print(
-            json.dumps(_plain(fields) | {"stamp": fields["stamp"]}), file=self._alerts, flush=True
-        )
+        print(json.dumps(plain(fields) | {"stamp": fields["stamp"]}), file=self._alerts, flush=True)
 
     def _create(self, path: Path) -> TextIO:
         return self.enter_context(path.open("x", encoding="utf-8"))

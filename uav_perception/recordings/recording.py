@@ -2,24 +2,30 @@
 
 import heapq
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from uav_perception.datatypes import Band, Frame, Input
+from uav_perception.datatypes import Band, Detections, Frame, Input, Tracks
 from uav_perception.errors import InputError
 from uav_perception.recordings.footage import FrameFolder, Video, open_footage
 from uav_perception.recordings.messages import read_message
+from uav_perception.recordings.stage_messages import from_message
 from uav_perception.sitefile.loading import build_site
 from uav_perception.sitefile.schema import Site
 
 
 @dataclass(frozen=True)
 class Recording:
-    """`inputs` come with their times of arrival. `count` is 0 where it is not known."""
+    """`inputs` come with their times of arrival. `count` is 0 where it is not known.
+
+    An incident's bag has a rig's detections or tracks in place of its pictures. `model` has the
+    hashes of the models that were running then.
+    """
 
     site: Site
-    inputs: Iterator[tuple[int, Input]]
+    inputs: Iterator[tuple[int, Input | Detections | Tracks]]
     count: int
+    model: Mapping[str, str] = field(default_factory=dict)
 
 
 def from_bag(path: Path, site: Site | None) -> Recording:
@@ -27,14 +33,18 @@ def from_bag(path: Path, site: Site | None) -> Recording:
 
     bag = Bag(path)
     site = site or bag.site()
-    feeds = bag.feeds(site)
+    feeds, stages = bag.feeds(site), bag.stages(site)
+    topics = {*feeds, *stages}
 
-    def inputs() -> Iterator[tuple[int, Input]]:
+    def inputs() -> Iterator[tuple[int, Input | Detections | Tracks]]:
         with bag:
-            for time, topic, message in bag.messages(feeds):
-                yield time, read_message(feeds[topic], message)
+            for time, topic, message in bag.messages(topics):
+                if topic in feeds:
+                    yield time, read_message(feeds[topic], message)
+                else:
+                    yield time, from_message(stages[topic], message)
 
-    return Recording(site, inputs(), bag.count(feeds))
+    return Recording(site, inputs(), bag.count(topics), bag.model())
 
 
 def site_of_cameras(bands: Iterable[Band]) -> Site:

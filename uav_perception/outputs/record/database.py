@@ -12,7 +12,7 @@ from uav_perception.errors import InputError
 from uav_perception.outputs.record.folders import DATABASE, make_private, private_file
 
 VERSION = 1
-# `written` is the computer's time in seconds, which retention goes by. Stamps are the input's.
+# `written` is the computer's time in seconds, by which incidents age. Stamps are the input's.
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE sites (id INTEGER PRIMARY KEY, data TEXT NOT NULL UNIQUE);
@@ -39,8 +39,8 @@ CREATE TABLE actions (
     stamp INTEGER NOT NULL, action TEXT NOT NULL, who TEXT NOT NULL, text TEXT NOT NULL
 );
 CREATE INDEX actions_by_alert ON actions (alert, stamp);
-CREATE TABLE pictures (stamp INTEGER NOT NULL UNIQUE, written REAL NOT NULL, data BLOB NOT NULL);
-CREATE TABLE statuses (stamp INTEGER NOT NULL UNIQUE, written REAL NOT NULL, data TEXT NOT NULL);
+CREATE TABLE pictures (stamp INTEGER NOT NULL UNIQUE, data BLOB NOT NULL);
+CREATE TABLE statuses (stamp INTEGER NOT NULL UNIQUE, data TEXT NOT NULL);
 CREATE TABLE forgotten (number INTEGER PRIMARY KEY, alert INTEGER NOT NULL UNIQUE);
 PRAGMA user_version = {VERSION};
 COMMIT;

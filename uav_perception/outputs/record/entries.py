@@ -17,6 +17,8 @@ _FOR_TRACKS = {"overrule", "restore", "follow"}
 
 def add_event(db: sqlite3.Connection, alert: Alert, site: str, *, presumed: bool = False) -> None:
     """A `presumed` end is one that fusion did not send. Any later word from fusion replaces it."""
+    if max(alert.id, alert.track_id) > LARGEST_ID:  # not one of ours
+        return
     if db.execute("SELECT 1 FROM forgotten WHERE alert = ?", (alert.id,)).fetchone():
         return
     row = db.execute("SELECT * FROM alerts WHERE id = ?", (alert.id,)).fetchone()
@@ -106,19 +108,18 @@ def add_deed(
     _refresh(db, alert_id)
 
 
-def add_picture(db: sqlite3.Connection, picture: FusedTracks) -> None:
-    values = (picture.stamp, time.time(), zlib.compress(encode(picture).encode()))
-    db.execute("INSERT OR IGNORE INTO pictures VALUES (?,?,?)", values)
-    db.executemany(
-        "UPDATE alerts SET seen = max(seen, ?) WHERE track_id = ? AND ended IS NULL",
-        [(picture.stamp, track.id) for track in picture.tracks],
-    )
+def add_pictures(db: sqlite3.Connection, pictures: list[FusedTracks]) -> None:
+    for picture in pictures:
+        values = (picture.stamp, zlib.compress(encode(picture).encode()))
+        db.execute("INSERT OR IGNORE INTO pictures VALUES (?,?)", values)
+        db.executemany(
+            "UPDATE alerts SET seen = max(seen, ?) WHERE track_id = ? AND ended IS NULL",
+            [(picture.stamp, track.id) for track in picture.tracks if track.id <= LARGEST_ID],
+        )
 
 
 def add_status(db: sqlite3.Connection, status: SiteStatus) -> None:
-    db.execute(
-        "INSERT OR IGNORE INTO statuses VALUES (?,?,?)", (status.stamp, time.time(), encode(status))
-    )
+    db.execute("INSERT OR IGNORE INTO statuses VALUES (?,?)", (status.stamp, encode(status)))
     db.execute(
         "UPDATE alerts INDEXED BY alerts_pending SET seen = max(seen, ?) "
         "WHERE pending AND level = 'coverage' AND json_extract(latest, '$.sensors[0]') IN "

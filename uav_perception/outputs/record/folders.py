@@ -8,7 +8,7 @@ from uav_perception.sitefile.schema import Site
 
 LIVE, EXERCISES = "live", "exercises"
 DATABASE, RESERVE = "record.sqlite3", "reserve"
-EVIDENCE = "incidents"
+EVIDENCE, INDEX, REPLAY = "incidents", "index.jsonl", "replay.mcap"
 
 
 def record_root(site: Site | None) -> Path:
@@ -42,12 +42,13 @@ def private_file(path: Path) -> Path:
 
 
 def size_of(folder: Path) -> int:
-    """Bytes, of files that may go while they are counted."""
+    """Bytes, of files that may go while they are counted. A shared file counts in part."""
     total = 0
     for parent, _, names in os.walk(folder):
         for name in names:
             try:
-                total += Path(parent, name).lstat().st_size
+                status = Path(parent, name).lstat()
             except FileNotFoundError:
                 continue
+            total += status.st_size // max(status.st_nlink, 1)
     return total

@@ -13,7 +13,7 @@ from uav_perception.errors import InputError
 from uav_perception.outputs.record.database import connect, schema_version
 from uav_perception.outputs.record.encoding import decode, storable
 from uav_perception.outputs.record.entries import LARGEST_ID, events_of
-from uav_perception.outputs.record.folders import DATABASE, evidence_folder
+from uav_perception.outputs.record.folders import DATABASE, INDEX, REPLAY, evidence_folder
 from uav_perception.outputs.record.incident import (
     LEAD_IN,
     TAIL,
@@ -25,7 +25,6 @@ from uav_perception.outputs.record.incident import (
 )
 from uav_perception.sitefile.loading import build_site
 
-INDEX, REPLAY = "index.jsonl", "replay.mcap"
 HEARTBEAT = 10 * SECOND  # a status that does not change is written this often
 MOST_RESULTS, LONGEST_SEARCH = 1000, 200
 

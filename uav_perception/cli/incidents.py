@@ -1,0 +1,115 @@
+"""`uav-perception incidents`."""
+
+import getpass
+import json
+import sys
+from argparse import Namespace
+from contextlib import closing
+from pathlib import Path
+
+from uav_perception.datatypes import SECOND
+from uav_perception.errors import InputError
+from uav_perception.outputs.record.exports import export
+from uav_perception.outputs.record.folders import (
+    DATABASE,
+    EXERCISES,
+    LIVE,
+    evidence_folder,
+    private_file,
+    record_root,
+)
+from uav_perception.outputs.record.history import History
+from uav_perception.outputs.record.incident import Summary, utc
+from uav_perception.outputs.record.journal import Journal
+from uav_perception.outputs.record.verdicts import export_verdicts
+from uav_perception.sitefile.loading import load_site
+
+
+def main(arguments: Namespace) -> int:
+    history = History(_folder(arguments))
+    match arguments.task or "list":
+        case "list":
+            _list(history, arguments)
+        case "export":
+            if (out := arguments.out).exists():
+                raise InputError(f"{out} exists: choose another name, or remove it")
+            data = export(history, arguments.id, out.suffix[1:].lower()).data
+            private_file(out).write_bytes(data)
+        case "dataset":
+            counts = export_verdicts(history, arguments.out)
+            print("incidents:", ", ".join(f"{n} {verdict}" for verdict, n in counts.items()))
+        case task:
+            with closing(Journal(history.folder, None)) as journal:
+                _mark(journal, task, arguments)
+    return 0
+
+
+def _folder(arguments: Namespace) -> Path:
+    root = record_root(arguments.site and load_site(arguments.site))
+    folder: Path = arguments.record or root / LIVE
+    if arguments.exercise and not arguments.record:
+        records = (root / EXERCISES).glob(f"*/{DATABASE}")
+        latest = max(records, key=lambda path: path.stat().st_mtime, default=None)
+        folder = latest.parent if latest else root / EXERCISES
+    if not (folder / DATABASE).is_file():
+        raise InputError(
+            f"{folder} holds no record: give the --site or --record that has one, or --exercise "
+            "for a simulation's"
+        )
+    return folder
+
+
+def _list(history: History, arguments: Namespace) -> None:
+    found = history.search(
+        arguments.search or "",
+        level=arguments.level,
+        since=arguments.since,
+        until=arguments.until,
+        pinned=bool(arguments.pinned),
+        limit=50 if arguments.limit is None else arguments.limit,
+        offset=arguments.offset or 0,
+    )
+    for summary in found:
+        print(_json(summary, history.folder) if arguments.json else _line(summary))
+    if not found:
+        print("no incident was found", file=sys.stderr)
+
+
+def _line(summary: Summary) -> str:
+    alert = summary.alert
+    what = alert.sensors if summary.level == "coverage" else (alert.label, *alert.zones)
+    marks = {
+        alert.mode.upper(): alert.mode != "live",
+        "open" if summary.ended is None else alert.reason: True,
+        "unacknowledged": summary.needs_acknowledging,
+        f"verdict: {summary.verdict}": summary.verdict,
+        "pinned": summary.pinned,
+    }
+    line = (
+        f"{summary.id}  {utc(summary.began)[:19]}Z {(summary.seen - summary.began) / SECOND:5.0f} s"
+        f"  {summary.level:8}  {', '.join(what)}  ({', '.join(filter(marks.get, marks))})"
+    )
+    # A terminal would obey the control characters in a zone's name.
+    return "".join(own if own.isprintable() else repr(own)[1:-1] for own in line)
+
+
+def _json(summary: Summary, record: Path) -> str:
+    alert, evidence = summary.alert, evidence_folder(record, summary.id)
+    own = {k: getattr(summary, k) for k in ("id", "level", "acknowledged", "pinned", "verdict")}
+    own |= {k: getattr(alert, k) for k in ("label", "zones", "sensors", "reason", "mode")}
+    own["began"], own["ended"] = (
+        utc(summary.began),
+        None if summary.ended is None else utc(summary.ended),
+    )
+    return json.dumps(own | {"evidence": str(evidence) if evidence.exists() else None})
+
+
+def _mark(journal: Journal, task: str, arguments: Namespace) -> None:
+    who = f"{getpass.getuser()} (command line)"
+    if task == "note":
+        journal.add_note(arguments.id, arguments.text, who=who)
+    elif task == "verdict":
+        verdict = "" if arguments.verdict == "none" else arguments.verdict
+        journal.set_verdict(arguments.id, verdict, who=who)
+    else:
+        journal.pin(arguments.id, pinned=task == "pin", who=who)

@@ -1,0 +1,82 @@
+"""Alerts, tracks, status, commands, previews and sensors' reports in; the incident record out."""
+
+import threading
+import time
+from pathlib import Path
+
+from uav_perception.datatypes import (
+    Alert,
+    Command,
+    Detections,
+    FusedTracks,
+    Preview,
+    SiteStatus,
+    Tracks,
+)
+from uav_perception.nodes.base import Health, kept
+from uav_perception.nodes.conversion import message_type
+from uav_perception.nodes.raw_input import RawInput, RawNode
+from uav_perception.nodes.topics import ALERTS, COMMANDS, FUSED_TRACKS, STATUS, at_centre
+from uav_perception.outputs.record.archive import Archive
+from uav_perception.outputs.record.folders import record_folder
+from uav_perception.recordings.bag_reader import Bag, Stage, stage_topic, stage_type
+from uav_perception.recordings.bag_writer import Message, model_hashes
+from uav_perception.recordings.feeds import feeds_of
+from uav_perception.sitefile.sensors import Rig
+
+_LINGER = 0.6  # seconds, to hear the alerts that the fusion node ends as it stops
+
+
+class ArchivistNode(RawNode):
+    """In a replay its clock is fusion's: what comes between two steps counts for the first."""
+
+    def __init__(self, name: str, stop: threading.Event) -> None:
+        super().__init__(name, stop)
+        options, model, stages = self.options, model_hashes(self.site), {}
+        if self.replaying:
+            with Bag(Path(options.bag)) as bag:
+                stages = bag.stages(self.site)
+                model["detector"] = bag.model().get("detector", "") if stages else model["detector"]
+        folder = record_folder(self.site, exercise=options.exercise, launch_id=options.launch_id)
+        self._archive = archive = Archive(folder, self.site, model, patient=self.replaying)
+        self.receive(Alert, ALERTS, archive.add_alert, kept(1000))
+        self.receive(FusedTracks, FUSED_TRACKS, self._add_picture)
+        self.receive(SiteStatus, STATUS, archive.add_status)
+        self.listen(Command, COMMANDS, archive.add_command)
+        self.receive_from_rigs(Preview, "preview", lambda own: archive.add_preview(own, self.now()))
+        for rig in self.site.rigs:
+            found = (
+                at_centre(options, rig, "detections")
+                and stage_topic(rig.name, Tracks) not in stages
+            )
+            self._keep_stage(rig, Detections if found else Tracks)
+        for feed in feeds_of(self.site):
+            if not feed.for_detector:
+                RawInput(self, feed, archive.add_message)
+        self.every(1.0, lambda: archive.advance(self.now()))
+        self.get_logger().info(f"the record is in {folder}")
+
+    def health(self) -> Health:
+        return Health(self._archive.dropped, self._archive.problems)
+
+    def close(self) -> None:
+        end = time.monotonic() + _LINGER
+        while time.monotonic() < end:
+            self.spinner.spin_once(0.05)
+        self._archive.close()
+
+    def _add_picture(self, picture: FusedTracks) -> None:
+        arrived, self.bag_time = time.monotonic(), picture.stamp
+        self._archive.add_picture(picture)
+        self.meter.count(arrived)
+
+    def _keep_stage(self, rig: Rig, kind: Stage) -> None:
+        def keep(data: bytes) -> None:
+            self._archive.add_message(Message(self.now(), stored, stage_type(kind), data))
+
+        stored = stage_topic(rig.name, kind)
+        if topic := at_centre(self.options, rig, kind.__name__.lower()):
+            self.raw_topics.add(topic)
+            self.reads.append(topic)
+            handler = self.answering(topic, keep)
+            self.create_subscription(message_type(kind), topic, handler, self._qos())

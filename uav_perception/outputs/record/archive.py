@@ -1,0 +1,136 @@
+"""Everything that the archivist node does, without ROS."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from uav_perception.datatypes import SECOND, Alert, Command, FusedTracks, Preview, SiteStatus
+from uav_perception.outputs.record import entries
+from uav_perception.outputs.record.evidence import Evidence
+from uav_perception.outputs.record.history import HEARTBEAT
+from uav_perception.outputs.record.incident import LEAD_IN, TAIL
+from uav_perception.outputs.record.journal import Journal
+from uav_perception.outputs.record.recent import Recent
+from uav_perception.outputs.record.retention import Retention
+from uav_perception.outputs.record.worker import Worker
+from uav_perception.recordings.bag_writer import Message
+from uav_perception.sitefile.schema import Site
+
+_BUSY_GAP, _QUIET_GAP = SECOND // 2, 2 * SECOND  # between the fused pictures that are kept
+_MOST_TRACKS = 100  # in one of them
+_WAITING = 100_000_000  # bytes
+_SWEEP_GAP = 60.0
+
+
+class Archive:
+    """Alerts and commands are written at once, and all else by other threads.
+
+    If the disk cannot keep up, pictures and messages are dropped and counted, unless `patient`.
+    """
+
+    def __init__(
+        self, folder: Path, site: Site, model: Mapping[str, str], *, patient: bool = False
+    ) -> None:
+        self._journal, self._tracks, self._sweeping = (Journal(folder, site) for _ in range(3))
+        self._evidence = Evidence(folder, site, model)
+        self._worker = Worker(_WAITING, patient=patient)
+        self._worker.submit(self._evidence.recover)
+        self._unwritten = Recent[FusedTracks](LEAD_IN + _BUSY_GAP, 10_000)
+        self._alerted: dict[int, int] = {}
+        self._busy_at: int | None = None
+        self._stamp = 0
+        self._written: FusedTracks | None = None
+        self._status: SiteStatus | None = None
+        self._closing = threading.Event()
+        retention = Retention(self._sweeping, site.record)
+        self._sweeper = threading.Thread(target=self._sweep, args=(retention,), daemon=True)
+        self._sweeper.start()
+
+    @property
+    def problems(self) -> list[str]:
+        sources = (self._journal, self._tracks, self._evidence)
+        return list(dict.fromkeys(own.problem for own in sources if own.problem))
+
+    @property
+    def dropped(self) -> int:
+        return self._worker.dropped
+
+    def add_alert(self, alert: Alert) -> None:
+        self._journal.add_alert(alert)
+        self._note(alert)
+
+    def add_command(self, command: Command) -> None:
+        self._journal.add_command(command)
+
+    def add_picture(self, picture: FusedTracks) -> None:
+        for end in self._journal.end_lost(picture):
+            self._note(end)
+        self._worker.submit(partial(self._evidence.step, picture), 2000 * len(picture.tracks))
+        before, self._stamp = self._stamp, picture.stamp
+        if picture.stamp // _BUSY_GAP != before // _BUSY_GAP:
+            self._thin(picture)
+
+    def add_status(self, status: SiteStatus) -> None:
+        self._journal.end_lost(status)
+        last = self._status
+        changed = not last or replace(last, stamp=status.stamp) != status
+        if changed or (last and abs(status.stamp - last.stamp) >= HEARTBEAT):
+            self._status = status
+            write = partial(entries.add_status, status=status)
+            self._worker.submit(partial(self._tracks.attempt, write), vital=True)
+
+    def add_preview(self, preview: Preview, now: int) -> None:
+        size = sum(len(own.data) for own in preview.pictures + preview.closeups)
+        self._worker.submit(partial(self._evidence.add_preview, preview, now), size)
+
+    def add_message(self, message: Message) -> None:
+        """A rig's detections or tracks, or another sensor's report, for replays."""
+        self._worker.submit(partial(self._evidence.add_message, message), len(message.data))
+
+    def advance(self, now: int) -> None:
+        """Call it each second, so that evidence is finished even if fusion has stopped."""
+        self._journal.flush()
+        self._worker.submit(partial(self._evidence.advance, now))
+
+    def close(self) -> None:
+        self._closing.set()
+        self._journal.close()
+        self._worker.submit(self._evidence.close, vital=True)
+        self._worker.close()
+        self._tracks.close()
+        self._sweeper.join(5)
+
+    def _note(self, alert: Alert) -> None:
+        if alert.event == "end":
+            self._alerted.pop(alert.id, None)
+        elif alert.level != "coverage":
+            self._alerted[alert.id] = alert.track_id
+        self._worker.submit(partial(self._evidence.add_alert, alert), vital=True)
+
+    def _thin(self, picture: FusedTracks) -> None:
+        """An empty sky is written only once."""
+        alerted, last = set(self._alerted.values()), self._written
+        tracks = sorted(picture.tracks, key=lambda track: track.id not in alerted)
+        picture = FusedTracks(picture.stamp, tuple(tracks[:_MOST_TRACKS]))
+        self._busy_at = picture.stamp if alerted else self._busy_at
+        if self._busy_at is not None and abs(picture.stamp - self._busy_at) <= TAIL:
+            chosen = [*self._unwritten.until(picture.stamp), picture]
+            self._unwritten.clear()
+        elif not last or (
+            abs(picture.stamp - last.stamp) >= _QUIET_GAP and (tracks or last.tracks)
+        ):
+            chosen = [picture]
+        else:
+            self._unwritten.add(picture.stamp, 1, picture)
+            return
+        self._written = picture
+        write = partial(self._tracks.attempt, partial(entries.add_pictures, pictures=chosen))
+        self._worker.submit(write, 2000 * sum(len(own.tracks) for own in chosen))
+
+    def _sweep(self, retention: Retention) -> None:
+        retention.sweep()
+        while not self._closing.wait(_SWEEP_GAP):
+            retention.sweep()
+        self._sweeping.close()
