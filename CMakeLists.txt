@@ -24,7 +24,7 @@ endforeach()
 
 install(PROGRAMS resource/uav-perception DESTINATION bin)
 foreach(node acoustic adsb archivist console detector detectors fusion links markers player pointer
-    recorder relay simulator tracker)
+    recorder relay simulator tracker transforms)
   install(PROGRAMS resource/node DESTINATION lib/${PROJECT_NAME} RENAME ${node})
 endforeach()
 

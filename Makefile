@@ -15,8 +15,8 @@ endif
 .PHONY: demo test lint setup weights gpu
 
 demo: setup
-	@$(PRIVATE) $(BIN)/uav-perception launch sim:=true seconds:=30 out:=$(DEMO_OUT)
-	@echo "The annotated video is $(DEMO_OUT)/annotated.mp4"
+	@$(PRIVATE) $(BIN)/uav-perception launch sim:=true site:=config/ptz.yaml seconds:=30 out:=$(DEMO_OUT)
+	@echo "The annotated videos are $(DEMO_OUT)/annotated.mp4 and, from the mount, annotated-dome.mp4"
 
 test: lint
 	$(PRIVATE) $(BIN)/python -m pytest

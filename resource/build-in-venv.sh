@@ -15,7 +15,19 @@ rm -rf "$venv/src"
 mkdir "$venv/src"
 cp -a CMakeLists.txt package.xml config launch msg resource uav_perception "$venv/src/"
 
-colcon --log-base "$venv/log" build --paths "$venv/src" --merge-install \
+# The wheels lack tf2_msgs. Mounts need only its one-line message.
+rm -rf "$venv/src-tf"
+if [ -z "${ROS_DISTRO:-}" ]; then
+  mkdir -p "$venv/src-tf/msg"
+  echo "geometry_msgs/TransformStamped[] transforms" > "$venv/src-tf/msg/TFMessage.msg"
+  sed -e 's/uav_perception/tf2_msgs/; s/std_msgs/geometry_msgs/; /exec_depend/d' package.xml \
+    > "$venv/src-tf/package.xml"
+  { sed -e 's/uav_perception/tf2_msgs/; s/std_msgs/geometry_msgs/; /^rosidl_generate/q' CMakeLists.txt
+    echo "ament_package()"; } > "$venv/src-tf/CMakeLists.txt"
+  touch -r CMakeLists.txt "$venv"/src-tf/{msg/*,package.xml,CMakeLists.txt}
+fi
+
+colcon --log-base "$venv/log" build --paths "$venv"/src* --merge-install \
   --build-base "$venv/build" --install-base "$venv/ros" \
   --cmake-args -DBUILD_TESTING=OFF -DPython3_EXECUTABLE="$venv/bin/python" -Wno-dev \
   "-DCMAKE_INSTALL_RPATH=$venv/ros/lib" --no-warn-unused-cli \

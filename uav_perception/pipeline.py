@@ -9,6 +9,7 @@ from functools import partial
 from uav_perception.airspace.alerter import Alerter
 from uav_perception.airspace.coverage import Coverage
 from uav_perception.airspace.drill import Drill
+from uav_perception.airspace.turning import Turning
 from uav_perception.airspace.zones import Airspace
 from uav_perception.clocks import JUMP, moments
 from uav_perception.datatypes import (
@@ -16,6 +17,7 @@ from uav_perception.datatypes import (
     Alert,
     Band,
     Command,
+    Cue,
     Detections,
     Frame,
     FusedTracks,
@@ -41,13 +43,14 @@ from uav_perception.inference.backend import Backend
 from uav_perception.inference.model_file import check_metadata
 from uav_perception.inference.selection import open_cpu
 from uav_perception.naming.namer import Namer
+from uav_perception.pointing.director import Director
 from uav_perception.resources import DEFAULT_MODEL
 from uav_perception.sitefile.schema import Site
 from uav_perception.sitefile.sensors import Rig
 from uav_perception.tracking import Tracker, TrackerSettings
 from uav_perception.tracking.rig_tracker import RigTracker
 
-Result = Detections | Tracks | FusedTracks | Alert | SiteStatus
+Result = Detections | Tracks | FusedTracks | Alert | SiteStatus | Cue
 
 _Step = Callable[[], list[Result]]
 
@@ -55,6 +58,10 @@ FUSION_PERIOD = SECOND // 10
 _LOOKAHEAD = 12
 # Fainter tracks are allowed here than by default, since the namer sets clutter aside afterwards.
 _FOR_FAINT_TARGETS = TrackerSettings(high_score=0.3, confirm_score=0.3)
+
+
+def build_pairer(rig: Rig) -> Pairer:
+    return Pairer(rig.cameras, round(rig.mount.picture_delay * SECOND) if rig.mount else 0)
 
 
 def build_detector(site: Site, rig: Rig, finder: Finder | None = None) -> Detector:
@@ -94,6 +101,9 @@ class Fusion:
         self._alerter = Alerter(site, airspace, self._mode, ids)
         self._coverage = Coverage(airspace, sensors, self._mode, ids)
         self._drill = Drill(site, ids)
+        self._turning = Turning(site, airspace, sensors, self._mode, ids)
+        driven = [rig for rig in site.rigs if rig.driven]
+        self._director = Director(driven, site.origin) if driven else None
         self._stepped: int | None = None
         self._status: SiteStatus | None = None
 
@@ -111,8 +121,12 @@ class Fusion:
         tracks = self._fuser.step(self.intake.seconds(now), self.intake.take())
         picture, alerts = self._alerter.step(FusedTracks(now, tracks))
         alerts += self._drill.step(now)
-        picture = FusedTracks(now, picture.tracks + self._drill.tracks)
-        results += [picture, *alerts, *self._coverage.step(now, self.intake.failures(now))]
+        results.append(FusedTracks(now, picture.tracks + self._drill.tracks))
+        results += [*alerts, *self._coverage.step(now, self.intake.failures(now))]
+        results += self._turning.step(now, failed := self._coverage.failed)
+        if self._director:
+            stuck = {part.partition("/")[0] for part in failed if part.endswith("/mount")}
+            results += self._director.step(picture, self._alerter.urgencies, stuck)
         status, last = self._judge(now), self._status
         if not last or (last.state, last.stamp // SECOND) != (status.state, now // SECOND):
             self._status = status
@@ -122,7 +136,7 @@ class Fusion:
     def close(self) -> list[Result]:
         if self._stepped is None:
             return []
-        stages = (self._alerter, self._coverage, self._drill)
+        stages = (self._alerter, self._coverage, self._turning, self._drill)
         return [alert for stage in stages for alert in stage.close(self._stepped)]
 
     def obey(self, command: Command) -> None:
@@ -131,13 +145,16 @@ class Fusion:
             self._alerter.overrule(command.target, overruled=command.action == "overrule")
         elif command.action == "test":
             self._drill.start()
+        elif self._director:
+            self._director.obey(command)
 
     def _judge(self, now: int) -> SiteStatus:
         """An alarm outranks a failed sensor, which outranks a caution."""
         levels, failed = self._alerter.levels, self._coverage.failed
         alarms, cautions = levels.count("alarm"), levels.count("caution")
+        blind = failed or self._turning.open
         state: State = (
-            "alarm" if alarms else "degraded" if failed else "caution" if cautions else "clear"
+            "alarm" if alarms else "degraded" if blind else "caution" if cautions else "clear"
         )
         return SiteStatus(now, state, self._mode, alarms, cautions, failed)
 
@@ -151,7 +168,7 @@ class Pipeline:
     def __init__(self, site: Site, *, pictures: bool = True) -> None:
         rigs = site.rigs if pictures else ()
         finder = open_finder(site.inference) if rigs else None
-        self.pairers = {rig.name: Pairer(rig.cameras) for rig in rigs}
+        self.pairers = {rig.name: build_pairer(rig) for rig in rigs}
         self.detectors = {rig.name: build_detector(site, rig, finder) for rig in rigs}
         self.trackers = {rig.name: NamedTracker(site) for rig in rigs}
         self.fusion = Fusion(site, exercise=True)

@@ -5,6 +5,7 @@ from pathlib import Path
 _PACKAGE = Path(__file__).parent
 
 EXAMPLE_SITE = _PACKAGE / "share" / "config" / "airport.yaml"
+PTZ_SITE = _PACKAGE / "share" / "config" / "ptz.yaml"
 DDS_PROFILE = _PACKAGE / "share" / "config" / "fastdds.xml"
 MESSAGE_DEFINITIONS = _PACKAGE / "share" / "msg"
 DEFAULT_MODEL = _PACKAGE / "weights" / "model.onnx"

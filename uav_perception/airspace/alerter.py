@@ -21,6 +21,7 @@ from uav_perception.datatypes import (
 )
 from uav_perception.sitefile.schema import Site
 
+ALARM_URGENCY = 3.0
 _ALARM_AFTER = SECOND // 5
 _RANGED_ALARM_AFTER = SECOND
 _UNRANGED_ALARM_AFTER = 5 * SECOND // 2
@@ -64,6 +65,18 @@ class Alerter:
     @property
     def levels(self) -> list[Level]:
         return [watch.alert.level for watch in self._watches.values() if watch.alert]
+
+    @property
+    def urgencies(self) -> dict[int, float]:
+        """By track: 3 for an alarm, or else up to 1 for how soon it is in a zone."""
+        horizon = self._rules.warning_time + 1
+        return {
+            identity: ALARM_URGENCY
+            if watch.alert and watch.alert.level == "alarm"
+            else 1
+            - min(watch.place.ahead.values(), default=horizon) * (not watch.place.inside) / horizon
+            for identity, watch in self._watches.items()
+        }
 
     def step(self, picture: FusedTracks) -> tuple[FusedTracks, list[Alert]]:
         """The picture with authorised and overruled tracks marked, and the alerts' events."""

@@ -37,8 +37,7 @@ class Drill:
             return ()
         place = (self._position, np.zeros(3), np.eye(6), np.full(3, np.nan), np.nan, np.nan, 0.0)
         identity, classes = self._alert.track_id, np.eye(len(LABELS))[DRONE]
-        return (FusedTrack(identity, TrackState.CONFIRMED, *place, classes, (TEST,), ()),
-        )
+        return (FusedTrack(identity, TrackState.CONFIRMED, *place, classes, (TEST,), ()),)
 
     def start(self) -> None:
         self._wanted = not self._alert

@@ -92,6 +92,16 @@ class Airspace:
                 ahead[volume.name] = _STEP * int(held.argmax())
         return Place(tuple(inside), ahead)
 
+    def faced_by(self, sensor: Sensor) -> set[str]:
+        """Those of its zones that it is turned to just now."""
+        away = {
+            own.name
+            for own in self._volumes
+            if (ground := sensor.in_view(own.floor, own.ceiling)) is not None
+            and not own.outline.intersects(ground)
+        }
+        return set(self.watched_by(sensor)) - away
+
     def watched_by(self, sensor: Sensor) -> tuple[str, ...]:
         """The zones of which it sees some part."""
         regions = [name for name, rig, _ in self._regions if rig == sensor.name]

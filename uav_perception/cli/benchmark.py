@@ -4,6 +4,7 @@ import json
 from argparse import Namespace
 
 from uav_perception.cli.sources import open_recording, overridden
+from uav_perception.evaluation.pointing_trial import chase
 from uav_perception.evaluation.timings import time_stages
 from uav_perception.pipeline import Pipeline
 from uav_perception.resources import EXAMPLE_SITE
@@ -14,12 +15,15 @@ _SIMULATED_SECONDS = 20
 
 
 def main(arguments: Namespace) -> int:
+    if arguments.kind == "pointing":
+        print(json.dumps(chase(arguments.seed)))
+        return 0
     if arguments.rgb or arguments.ir or arguments.bag:
         recording = open_recording(arguments)
         site, inputs = recording.site, recording.inputs
     else:
         site = overridden(load_site(arguments.site or EXAMPLE_SITE), arguments)
-        inputs = Airport(site, seed=0).inputs(BAG_EPOCH, _SIMULATED_SECONDS)
+        inputs = Airport(site, arguments.seed).inputs(BAG_EPOCH, _SIMULATED_SECONDS)
     stages = time_stages(Pipeline(site), inputs)
     if arguments.json:
         print(json.dumps(stages))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from uav_perception.calibration import flight
 from uav_perception.calibration.class_weights import fit_weights
-from uav_perception.cli import calibrate_pair
+from uav_perception.cli import calibrate_pair, calibrate_ptz
 from uav_perception.cli.progress import progress
 from uav_perception.cli.sources import overridden
 from uav_perception.pipeline import Pipeline
@@ -21,6 +21,8 @@ from uav_perception.sitefile.writing import as_yaml, check_writable, write_site
 def main(arguments: Namespace) -> int:
     if arguments.kind == "pair":
         return calibrate_pair.main(arguments)
+    if arguments.kind == "ptz":
+        return calibrate_ptz.main(arguments)
     check_writable(arguments.out, arguments.site)
     site: Site | None = arguments.site and load_site(arguments.site)
     text = arguments.site.read_bytes() if site else b"version: 1\n"

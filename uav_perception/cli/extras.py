@@ -10,3 +10,10 @@ def require(extra: str, *modules: str) -> None:
         raise InputError(
             f'this needs {", ".join(missing)}: run `pip install ".[{extra}]"` in the repository'
         )
+
+
+def require_ros() -> None:
+    if not (find_spec("rclpy") and find_spec("uav_perception.msg")):
+        raise InputError(
+            "ROS 2 or our messages are missing: source your workspace, or `make setup`"
+        )

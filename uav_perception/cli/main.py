@@ -114,6 +114,13 @@ def build_parser() -> argparse.ArgumentParser:
     _add_sources(pair)
     pair.add_argument("--rig", metavar="NAME", help="which rig, if the site has several")
 
+    add = kinds.add_parser(
+        "ptz", help="turn a live mount, to measure it by its picture"
+    ).add_argument
+    add("--site", type=Path, metavar="FILE", required=True, help="gives the mount a driver")
+    add("--rig", metavar="NAME", help="which rig, if several have one")
+    add("--out", type=Path, metavar="SITE", required=True, help="file to write")
+
     flight = kinds.add_parser("flight", help="place and aim the sensors by a drone's GPS log")
     seen = flight.add_mutually_exclusive_group(required=True)
     seen.add_argument("--sightings", type=Path, metavar="CSV", help="rows of stamp,rig,x,y")
@@ -167,6 +174,15 @@ def build_parser() -> argparse.ArgumentParser:
     )
 
     benchmark = command("benchmark", "time each stage, on a recording or the simulated airport")
+    benchmark.add_argument(
+        "kind",
+        nargs="?",
+        choices=["stages", "pointing"],
+        help="`pointing` scores a simulated chase",
+    )
+    benchmark.add_argument(
+        "--seed", type=_SEED, default=0, metavar="N", help="which simulated scene"
+    )
     _add_sources(benchmark)
     benchmark.add_argument("--json", action="store_true", help="print one JSON line")
 

@@ -26,7 +26,7 @@ from uav_perception.imaging.decoding import decode
 from uav_perception.imaging.health import CameraHealth
 from uav_perception.imaging.lenses import fov_of
 from uav_perception.imaging.optics import motion_between
-from uav_perception.imaging.registration import Registration
+from uav_perception.imaging.registration import Registration, zoomed
 from uav_perception.sitefile.sensors import Rig
 
 _log = logging.getLogger(__name__)
@@ -49,6 +49,7 @@ class Detector:
         fixed = rig.fixed and not rig.mount
         self._health = {band: CameraHealth(band, fixed=fixed) for band in rig.cameras}
         self._pose = NO_POSE
+        self._zooms: Floats = np.ones(len(BANDS))
         if finder.card.inputs == "bgr+thermal" and len(rig.cameras) == 2 and not rig.ir_to_rgb:
             _log.warning("%s has no `ir_to_rgb`, so the net sees each camera alone", rig.name)
 
@@ -64,17 +65,27 @@ class Detector:
                 pictures[band] = decode(picture, colour=self.finder.card.inputs != "grey")
             except BrokenMessageError as error:
                 self.faults.note(f"{self._rig.name}/{band}", error)
-        return search(self.finder, self._rig, pictures)
+        rig = self._rig
+        if rig.mount and rig.ir_to_rgb and len(pictures) == len(BANDS) and pair.pose[2] > 0:
+            sizes = (np.array(pictures[band].shape[1::-1], float) for band in ("ir", "rgb"))
+            given = np.reshape(rig.ir_to_rgb, (2, 3))
+            affine = zoomed(given, next(sizes), next(sizes), self._zooms_at(pair.pose))
+            rig = rig.model_copy(update={"ir_to_rgb": tuple(affine.ravel())})
+        return search(self.finder, rig, pictures)
 
     def combine(self, pair: Pair, found: dict[Band, Found]) -> Detections | None:
         """The second half of a step."""
         if not found:
             return None
+        if pair.pose[2] > 0:
+            self._zooms = self._zooms_at(pair.pose)
         detections = self.merged(found)
         camera: Band = "rgb" if "rgb" in self.sizes else "ir"
         width, height = map(int, self.sizes[camera])
         bands = tuple(band for band in BANDS if band in found)
-        faults = tuple(self._health[band].step(pair.stamp, found[band].grey) for band in bands)
+        faults = tuple(
+            self._health[band].step(pair.stamp, found[band].grey, pair.pose) for band in bands
+        )
         view = View(self._rig.name, camera, pair.number, width, height, bands, pair.pose, faults)
         motion = self._camera_motion(found, camera, pair.pose)
         return Detections(pair.stamp, view, motion, tuple(detections))
@@ -91,8 +102,9 @@ class Detector:
             return next(iter(found.values())).detections()
         rgb, ir = found.get("rgb"), found["ir"]
         if rgb:
+            shares = (centres(own.sure) / self.sizes[own.band] - 0.5 for own in (ir, rgb))
             self.registration.learn(
-                *(centres(own.sure) / self.sizes[own.band] for own in (ir, rgb))
+                next(shares) / self._zooms[1] + 0.5, next(shares) / self._zooms[0] + 0.5
             )
         seen, warm = rgb.detections() if rgb else [], _moved(ir.detections(), self._ir_to_rgb())
         return _merge(seen, warm, joint=ir.joint) if self.registration.known else seen + warm
@@ -113,11 +125,19 @@ class Detector:
             and self._rig.mount
             and (fov := fov_of(self._rig.cameras[camera]))
         ):
+            before, pose = (
+                np.append(p[:2], self._rig.zoom_of(camera, p[2])) for p in (before, pose)
+            )
             return motion_between(before, pose, self.sizes[camera], fov, self._rig.tilt)
         return motion
 
     def _ir_to_rgb(self) -> Floats:
-        return self.registration.affine(self.sizes["ir"], self.sizes["rgb"])
+        sizes = self.sizes["ir"], self.sizes["rgb"]
+        affine = self.registration.affine(*sizes)
+        return zoomed(affine, *sizes, self._zooms) if self._rig.mount else affine
+
+    def _zooms_at(self, pose: Floats) -> Floats:
+        return np.array([self._rig.zoom_of(band, pose[2]) for band in BANDS])
 
 
 def _moved(detections: list[Detection], affine: Floats) -> list[Detection]:

@@ -79,6 +79,10 @@ class Sensor:
         """Raises `BrokenMessageError` for a report that makes no sense."""
         raise NotImplementedError
 
+    def in_view(self, floor: float, ceiling: float) -> shapely.Geometry | None:  # noqa: ARG002
+        """The part of `ground` that it watches just now, between these heights."""
+        return self.ground
+
     def reset(self) -> None:
         """Forget earlier reports: the clock has jumped."""
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from uav_perception.datatypes import SECOND, Band, Floats, Pixels
+from uav_perception.datatypes import NO_POSE, SECOND, Band, Floats, Pixels
 
 FROZEN, DARK, DAZZLED, FOGGED, KNOCKED = "frozen", "dark", "dazzled", "fogged", "knocked off aim"
 
@@ -19,6 +19,7 @@ _FEWEST_LANDMARKS = 60
 _LEARNT_AFTER = 3
 _FOG = 0.3  # of the landmarks' contrast that is left
 _SHIFT = 1.5  # thumbnail pixels
+_STILL = np.array([0.005, 0.005, 0.05])  # pan, tilt and zoom, within which landmarks hold
 _SAME_SCENE = 0.35
 _ADAPTATION = 0.004  # each look, which follows shadows round and forgets in minutes
 _CONTRAST_DECAY = 0.99993  # each look: fog that builds up over an hour still shows
@@ -38,12 +39,14 @@ class CameraHealth:
         self._before: Pixels = np.zeros((0, 0), np.uint8)
         self._window = cv2.createHanningWindow(_SIZE, cv2.CV_32F) ** 0.25
         self._edges: Floats = np.zeros(_SIZE[::-1], np.float32)
-        self._looks, self._contrast = 0, 0.0
+        self._looks, self._contrast, self._pose = 0, 0.0, NO_POSE
 
-    def step(self, stamp: int, grey: Pixels) -> str:
+    def step(self, stamp: int, grey: Pixels, pose: Floats = NO_POSE) -> str:
         """The fault, or an empty string."""
         if self._looked is not None and 0 <= stamp - self._looked < _EVERY:
             return self.fault
+        if pose[2] > 0 and not (np.abs(pose - self._pose) < _STILL / pose[2]).all():
+            self._looks, self._pose = 0, pose
         self._looked, sign = stamp, self._look(grey)
         # One fault that turns into another has not ended.
         if bool(sign) != bool(self._sign) or stamp < self._since:

@@ -35,10 +35,12 @@ class Pairer:
     """Each RGB frame makes one pair, with the nearest thermal frame if one is near enough.
 
     While the RGB camera is silent or absent, each thermal frame makes one. A pair has the stamp
-    of the frame that made it, and a frame waits only while a nearer partner is due.
+    of the frame that made it, and a frame waits only while a nearer partner is due. Its pose is the
+    mount's `picture_delay` before that stamp.
     """
 
-    def __init__(self, bands: Iterable[Band]) -> None:
+    def __init__(self, bands: Iterable[Band], picture_delay: int = 0) -> None:
+        self._picture_delay = picture_delay
         self.clock = SiteClock()
         self.late = 0
         self._bands = tuple(bands)
@@ -111,7 +113,11 @@ class Pairer:
         pictures = {band: lead.picture}
         if partner:
             pictures["ir"] = partner.picture
-        return [Pair(self._number, lead.stamp, pictures, self._poses.at(lead.time))]
+        return [
+            Pair(
+                self._number, lead.stamp, pictures, self._poses.at(lead.time - self._picture_delay)
+            )
+        ]
 
 
 def _nearer_is_due(camera: _Camera, head: _Waiting, error: float, now: int) -> bool:

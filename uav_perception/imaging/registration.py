@@ -35,6 +35,17 @@ class Fit:
         return rgb_size[:, None] * np.column_stack([linear / ir_size, shift])
 
 
+def zoomed(affine: Floats, ir_size: Floats, rgb_size: Floats, zooms: Floats) -> Floats:
+    """The map for zoom 1, once the RGB and thermal lenses have these magnifications."""
+    into_rgb, out_of_ir = (
+        np.array(
+            [[zoom, 0, (1 - zoom) * size[0] / 2], [0, zoom, (1 - zoom) * size[1] / 2], [0, 0, 1]]
+        )
+        for zoom, size in ((zooms[0], rgb_size), (1 / zooms[1], ir_size))
+    )
+    return np.asarray(into_rgb @ np.vstack([affine, (0, 0, 1)]) @ out_of_ir)[:2]
+
+
 class Registration:
     """The given 2x3 map or, without one, a map learnt from targets that both cameras see.
 

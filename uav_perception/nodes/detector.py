@@ -7,12 +7,12 @@ from typing import Any
 
 from uav_perception.datatypes import Detections, Pair, Preview, Tracks
 from uav_perception.detection.finder import Finder
-from uav_perception.imaging.pairing import Pairer
 from uav_perception.nodes.base import Health, SiteNode
 from uav_perception.nodes.feed_input import FeedInput
 from uav_perception.nodes.topics import rig_topic
+from uav_perception.nodes.transforms import transform_sender
 from uav_perception.outputs.previews import Previewer
-from uav_perception.pipeline import build_detector
+from uav_perception.pipeline import build_detector, build_pairer
 from uav_perception.recordings.feeds import feeds_of
 
 
@@ -24,12 +24,13 @@ class DetectorNode(SiteNode):
     ) -> None:
         super().__init__(name, stop, **settings)
         rig = self.own("rig", self.site.rigs)
-        self._pairer = Pairer(rig.cameras)
+        self._pairer = build_pairer(rig)
         self._detector = build_detector(self.site, rig, finder)
         self._send = self.sender(Detections, rig_topic(rig, "detections"))
         self._previewer = Previewer()
         self._send_preview = self.sender(Preview, rig_topic(rig, "preview"))
         self.receive(Tracks, rig_topic(rig, "tracks"), self._preview)
+        self._send_transform = transform_sender(self, rig)
         self._newest: tuple[Pair, float] | None = None
         self._waiting = threading.Condition()
         self._broken = 0
@@ -93,6 +94,7 @@ class DetectorNode(SiteNode):
     def _detect(self, pair: Pair, arrived: float) -> None:
         if detections := self._detector.step(pair):
             self._previewer.remember(pair, self._detector.to_view())
+            self._send_transform(pair.stamp, pair.pose)
             self._send(detections)
             self.meter.count(arrived)
 

@@ -5,10 +5,10 @@ import threading
 import time
 from typing import Any
 
-from uav_perception.datatypes import SECOND, Alert, Command, FusedTracks, SiteStatus, Tracks
+from uav_perception.datatypes import SECOND, Alert, Command, Cue, FusedTracks, SiteStatus, Tracks
 from uav_perception.nodes.base import Health, SiteNode, kept
 from uav_perception.nodes.feed_input import FeedInput
-from uav_perception.nodes.topics import ALERTS, COMMANDS, FUSED_TRACKS, STATUS
+from uav_perception.nodes.topics import ALERTS, COMMANDS, FUSED_TRACKS, STATUS, rig_topic
 from uav_perception.outputs.result_files import describe_alert
 from uav_perception.pipeline import FUSION_PERIOD, Fusion, Result
 from uav_perception.recordings.feeds import feeds_of
@@ -27,6 +27,8 @@ class FusionNode(SiteNode):
             Alert: self.sender(Alert, ALERTS, kept(1000)),
             SiteStatus: self.sender(SiteStatus, STATUS, None if self.replaying else kept(1)),
         }
+        driven = [rig for rig in self.site.rigs if rig.driven]
+        self._cues = {rig.name: self.sender(Cue, rig_topic(rig, "cue")) for rig in driven}
         self._state = ""
         self.receive_from_rigs(Tracks, "tracks", self._take)
         self.listen(Command, COMMANDS, self._fusion.obey)
@@ -64,7 +66,9 @@ class FusionNode(SiteNode):
 
     def _publish(self, results: list[Result]) -> None:
         for result in results:
-            self._senders[type(result)](result)
+            (self._cues[result.rig] if isinstance(result, Cue) else self._senders[type(result)])(
+                result
+            )
             if isinstance(result, Alert):
                 _log.log(
                     logging.WARNING if result.level == "alarm" else logging.INFO,

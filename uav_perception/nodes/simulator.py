@@ -4,13 +4,20 @@ import math
 import threading
 import time
 from functools import partial
+from typing import Any
+
+from geometry_msgs.msg import Vector3
 
 from uav_perception.datatypes import SECOND
 from uav_perception.nodes.base import SiteNode
 from uav_perception.nodes.feed_input import message_class
+from uav_perception.nodes.mount_port import SIMULATED_DRIVE
+from uav_perception.nodes.topics import rig_topic
+from uav_perception.pointing.gearing import Drive
 from uav_perception.recordings.feeds import feed_for, feeds_of
 from uav_perception.recordings.messages import serialise, to_message
 from uav_perception.simulation.airport import Airport
+from uav_perception.simulation.mount import SimulatedMount
 from uav_perception.simulation.shared_scene import flights_by_the_clock
 from uav_perception.simulation.traffic import flights_of_round
 
@@ -40,13 +47,19 @@ class SimulatorNode(SiteNode):
             self.stop.wait(self.options.seconds or None)
         traffic = partial(flights_by_the_clock, start) if self.options.host else flights_of_round
         airport = Airport(self._here, self.options.seed, traffic)
+        for rig in (own for own in self._here.rigs if own.driven):
+            turn = partial(self._turn, airport.mounts[rig.name], start)
+            self.create_subscription(Vector3, rig_topic(rig, SIMULATED_DRIVE), turn, 1)
         for stamp, item in airport.inputs(start, self.options.seconds or math.inf):
             feed = feed_for(feeds, item)
             data = serialise(to_message(item, feed, compress=False))
-            if stamp - self.now() > SECOND // 100:
+            if stamp - self.now() > SECOND // 100 or airport.mounts:
                 self.spinner.spin_once(0)
             if self.stop.wait(max(stamp - self.now(), 0) / SECOND):
                 return
             due = time.monotonic() - (self.now() - stamp) / SECOND
             self._outlets[feed].publish(data)
             self.meter.count(due)
+
+    def _turn(self, mount: SimulatedMount, start: int, drive: Any) -> None:
+        mount.command((self.now() - start) / SECOND, Drive(drive.x, drive.y, drive.z))

@@ -49,6 +49,17 @@ class Gearing:
             shares.append(math.copysign(round(share * steps) / steps if steps else share, rate) + 0)
         return Drive(shares[0], shares[1], self.travel(zoom))
 
+    def fastest(self, limit: float) -> Floats:
+        """Each axis's greatest speed that is not over `limit`, or else its least."""
+        shares = []
+        for speeds, at, steps in zip(self._speeds, self._shares, self._steps, strict=True):
+            share = float(np.interp(limit, speeds, at))
+            shares.append(max(math.floor(share * steps), 1) / steps if steps else share)
+        return self.rates(Drive(shares[0], shares[1], 0))
+
+    def reading(self, pose: Floats) -> Reading:
+        return Reading(float(pose[0]), float(pose[1]), self.travel(pose[2]))
+
     def magnification(self, travel: float) -> float:
         return math.exp(np.interp(travel, self._travel, self._zooms))
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 from uav_perception.datatypes import BANDS, Band, Frame, Input, LensReport, MountPose
 from uav_perception.sitefile.schema import Site
+from uav_perception.sitefile.sensors import Rig
 
 IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
@@ -53,16 +54,18 @@ class Feed:
         return self.kind in {*BANDS, "mount"}
 
 
+def mount_feed(rig: Rig) -> Feed:
+    assert rig.mount
+    joints = (rig.mount.pan, rig.mount.tilt, rig.mount.zoom)
+    return Feed(rig.name, "mount", rig.mount.topic, joints=joints)
+
+
 def feeds_of(site: Site) -> list[Feed]:
     cameras = [(rig.name, *own) for rig in site.rigs for own in rig.cameras.items()]
     return [
         *(Feed(name, band, camera.topic) for name, band, camera in cameras),
         *(Feed(name, "lens", c.info, band=band) for name, band, c in cameras if c.info),
-        *(
-            Feed(r.name, "mount", m.topic, joints=(m.pan, m.tilt, m.zoom))
-            for r in site.rigs
-            if (m := r.mount)
-        ),
+        *(mount_feed(rig) for rig in site.rigs if rig.mount),
         *(Feed(own.name, "radar", own.topic, own.period) for own in site.radars),
         *(Feed(own.name, "acoustic", own.topic, own.period) for own in site.microphones),
         *(Feed(own.name, "rf", own.topic, own.period) for own in site.rf),

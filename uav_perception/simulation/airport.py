@@ -10,11 +10,12 @@ from typing import Protocol
 import numpy as np
 from numpy.random import Generator
 
-from uav_perception.datatypes import SECOND, Frame, Input, Tracks
+from uav_perception.datatypes import SECOND, Frame, Input, MountPose, Tracks
 from uav_perception.errors import InputError
 from uav_perception.simulation import camera_tracks, reports
-from uav_perception.simulation.cameras import SimulatedRig
+from uav_perception.simulation.cameras import SimulatedRig, TurningRig
 from uav_perception.simulation.mishaps import Fault, Mishaps
+from uav_perception.simulation.mount import SimulatedMount
 from uav_perception.simulation.traffic import ROUND, Flight, flights_of_round
 from uav_perception.sitefile.schema import Site
 from uav_perception.sitefile.sensors import AnySensor, Microphone, Radar, RfReceiver, Rig
@@ -50,10 +51,15 @@ class Airport:
         self._site, self._seed, self._faults, self._weather = site, seed, faults, weather
         self._round = lru_cache(4)(traffic)
         for rig in site.rigs:
-            if rig.position is None or rig.mount or not all(c.fov for c in rig.cameras.values()):
+            if rig.position is None or not all(c.fov for c in rig.cameras.values()):
                 raise InputError(
-                    f"cannot simulate {rig.name}: give it a position, `fov` and no mount"
+                    f"cannot simulate {rig.name}: give it a `position` and each camera's `fov`"
                 )
+        self.mounts = {
+            rig.name: SimulatedMount(rig.mount, self._noise(f"{rig.name}/mount"))
+            for rig in site.rigs
+            if rig.mount
+        }
         cameras = [f"{rig.name}/{band}" for rig in site.rigs for band in rig.cameras]
         for fault in faults:
             parts = [
@@ -76,7 +82,11 @@ class Airport:
         return sum(
             math.ceil(
                 seconds
-                * (FRAME_RATE * len(own.cameras) if isinstance(own, Rig) else 1 / own.period)
+                * (
+                    FRAME_RATE * (len(own.cameras) + bool(own.mount))
+                    if isinstance(own, Rig)
+                    else 1 / own.period
+                )
             )
             for own in self._site.sensors
         )
@@ -110,10 +120,14 @@ class Airport:
         rng = self._noise(rig.name)
         faults = {band: self._faults_of(rig.name, f"{rig.name}/{band}") for band in rig.cameras}
         mishaps = {band: Mishaps(band, own[0], self._weather, rng) for band, own in faults.items()}
-        camera = SimulatedRig(rig, rng)
+        mount = self.mounts.get(rig.name)
+        camera = TurningRig(rig, mount, rng) if mount else SimulatedRig(rig, rng)
 
         def frames() -> Iterator[tuple[int, Input | Tracks]]:
             for count, time, stamp in _moments(1 / FRAME_RATE, start, seconds):
+                if mount:
+                    mount.advance(time)
+                    yield stamp, MountPose(rig.name, stamp, mount.reported)
                 for band in (own for own in rig.cameras if time < faults[own][1]):
                     picture = camera.picture(band, count, time, self.flights(time))
                     yield stamp, Frame(rig.name, band, stamp, mishaps[band].spoil(picture, time))

@@ -10,6 +10,8 @@ from uav_perception.datatypes import Band, Floats, Pixels
 from uav_perception.fusion.geometry import yaw_of
 from uav_perception.imaging.optics import camera_axes, focal_length, pixels_of
 from uav_perception.simulation.backdrop import backdrop
+from uav_perception.simulation.mount import SimulatedMount
+from uav_perception.simulation.panorama import Panorama
 from uav_perception.simulation.sprites import paint, render
 from uav_perception.simulation.traffic import Flight
 from uav_perception.sitefile.sensors import Rig
@@ -50,24 +52,61 @@ class SimulatedRig:
 
     def picture(self, band: Band, count: int, time: float, flights: list[Flight]) -> Pixels:
         picture = self._blanks[band][count % _NOISY_COPIES].copy()
-        size, focal = np.array(SIZES[band]), self._focal[band]
-        offsets = [(flight.position(time) - self._origin) @ self._axes for flight in flights]
-        for flight, offset in sorted(zip(flights, offsets, strict=True), key=lambda f: -f[1][0]):
-            if offset[0] < 5 * flight.span:
-                continue
-            centre, span = (
-                pixels_of(offset, size, focal),
-                focal * flight.span / offset[0],
-            )
-            if (np.abs(centre - size / 2) > size / 2 + span).any():
-                continue
-            sprite = render(
-                flight.shape(time), self._axes.T @ flight.rotation(time), span, centre, 0.6
-            )
-            clarity = math.exp(-offset[0] / _VISIBILITY)
-            if band == "ir":
-                paint(picture, sprite, clarity * np.minimum(1.8 * sprite.heat, 1), 250)
-            else:
-                livery = np.array(_LIVERY.get(flight.label, _DARK_LIVERY), np.float32)
-                paint(picture, sprite, clarity * sprite.cover, livery)
-        return picture
+        return _with_flights(
+            picture, band, self._origin, self._axes, self._focal[band], time, flights
+        )
+
+
+class TurningRig:
+    """The same on a mount. A lens that zooms keeps its sharpness, and turning does not blur."""
+
+    def __init__(self, rig: Rig, mount: SimulatedMount, rng: Generator) -> None:
+        self._rig, self._mount, self._panorama = rig, mount, Panorama(rng)
+        shapes = {"rgb": (*SIZES["rgb"][::-1], 3), "ir": SIZES["ir"][::-1]}
+        self._noises = {
+            band: [
+                rng.normal(0, _NOISE, shapes[band]).round().astype(np.int8)
+                for _ in range(_NOISY_COPIES)
+            ]
+            for band in rig.cameras
+        }
+
+    def picture(self, band: Band, count: int, time: float, flights: list[Flight]) -> Pixels:
+        rig, pose = self._rig, self._mount.pose
+        axes = aim_of(rig, np.degrees(pose[:2]) * (-1, 1))
+        focal = focal_length(SIZES[band][0], rig.cameras[band].fov or 0) * rig.zoom_of(
+            band, pose[2]
+        )
+        clean = self._panorama.view(band, axes, SIZES[band], focal)
+        picture = cv2.add(clean, self._noises[band][count % _NOISY_COPIES], dtype=cv2.CV_8U)
+        return _with_flights(picture, band, np.array(rig.position), axes, focal, time, flights)
+
+
+def _with_flights(
+    picture: Pixels,
+    band: Band,
+    origin: Floats,
+    axes: Floats,
+    focal: float,
+    time: float,
+    flights: list[Flight],
+) -> Pixels:
+    size = np.array(SIZES[band])
+    offsets = [(flight.position(time) - origin) @ axes for flight in flights]
+    for flight, offset in sorted(zip(flights, offsets, strict=True), key=lambda f: -f[1][0]):
+        if offset[0] < 5 * flight.span:
+            continue
+        centre, span = (
+            pixels_of(offset, size, focal),
+            focal * flight.span / offset[0],
+        )
+        if (np.abs(centre - size / 2) > size / 2 + span).any() or span > 3 * size[0]:
+            continue
+        sprite = render(flight.shape(time), axes.T @ flight.rotation(time), span, centre, 0.6)
+        clarity = math.exp(-offset[0] / _VISIBILITY)
+        if band == "ir":
+            paint(picture, sprite, clarity * np.minimum(1.8 * sprite.heat, 1), 250)
+        else:
+            livery = np.array(_LIVERY.get(flight.label, _DARK_LIVERY), np.float32)
+            paint(picture, sprite, clarity * sprite.cover, livery)
+    return picture

@@ -3,6 +3,7 @@
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from uav_perception.sitefile.base import Heading, Positive, Section, Topic
@@ -58,6 +59,7 @@ class Mount(Section):
     zooms: Annotated[tuple[Zoom, ...], Field(min_length=1, max_length=64)] = (1.0,)
     ir_zooms: Annotated[tuple[Zoom, ...], Field(min_length=1, max_length=64)] | None = None
     delay: Annotated[float, Field(ge=0, le=1)] = 0.15
+    picture_delay: Annotated[float, Field(ge=-0.5, le=1)] = 0.0
     limits: Limits = Limits()
     keep_out: Annotated[tuple[KeepOut, ...], Field(max_length=32)] = ()
     sun_margin: Annotated[float, Field(ge=1, le=45)] = 5.0
@@ -71,8 +73,17 @@ class Mount(Section):
             raise ValueError("each value must be greater than the one before")
         return values
 
+    def ir_zoom(self, zoom: float) -> float:
+        """The thermal lens's magnification when the RGB one has this."""
+        if self.ir_zooms is None:
+            return zoom
+        known = np.log(self.zooms[: len(self.ir_zooms)])
+        return float(np.exp(np.interp(np.log(zoom), known, np.log(self.ir_zooms))))
+
     @model_validator(mode="after")
-    def _one_source(self) -> "Mount":
+    def _consistent(self) -> "Mount":
+        if self.ir_zooms and len(self.ir_zooms) not in {1, len(self.zooms)}:
+            raise ValueError("give `ir_zooms` a value for each of `zooms`, or [1] for a fixed lens")
         if self.frames and self.driver:
             raise ValueError("a mount with a `driver` gives its own pose: leave out `frames`")
         return self

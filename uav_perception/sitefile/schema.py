@@ -121,6 +121,8 @@ class Site(Section):
     def _placed(self) -> "Site":
         if self.adsb and (self.origin is None or self.origin.geoid_height is None):
             raise ValueError("`adsb` needs the site's `origin`, with its `geoid_height`")
+        if self.origin is None and any(rig.driven and rig.ir for rig in self.rigs):
+            raise ValueError("a driven thermal camera needs the site's `origin`, to avoid the sun")
         for area in (*self.zones, *self.roads):
             area.outline(self.origin)
         for zone in self.zones:

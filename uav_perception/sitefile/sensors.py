@@ -78,6 +78,10 @@ class Rig(Section):
     def driven(self) -> bool:
         return bool(self.mount and self.mount.driver)
 
+    def zoom_of(self, band: Band, zoom: float) -> float:
+        """One lens's magnification, when the mount gives this as its zoom."""
+        return self.mount.ir_zoom(zoom) if self.mount and self.rgb and band == "ir" else zoom
+
     @field_validator("ir_to_rgb")
     @classmethod
     def _invertible(cls, affine: Affine | None) -> Affine | None:
@@ -95,6 +99,12 @@ class Rig(Section):
         if (self.position or self.mount) and not known:
             raise ValueError(
                 "with a `position` or a `mount`, give each camera's `fov` too, or `lens` or `info`"
+            )
+        if self.driven and not (
+            self.position and all(c.fov or c.lens for c in self.cameras.values())
+        ):
+            raise ValueError(
+                "a mount's `driver` needs `position`, `heading` and each `fov` or `lens`"
             )
         return self
 

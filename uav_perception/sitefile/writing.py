@@ -56,7 +56,7 @@ def write_site(
 
 def _merge(entry: Any, keys: Mapping[str, Any]) -> None:
     for key, value in keys.items():
-        if key in {*BANDS, "fusion"} and entry.get(key):
+        if key in {*BANDS, "fusion", "mount"} and entry.get(key):
             _merge(entry[key], value)
         else:
             entry[key] = _on_one_line(value)

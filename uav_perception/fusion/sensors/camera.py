@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import shapely
 from pydantic import ValidationError
 
 from uav_perception.datatypes import (
@@ -13,6 +14,7 @@ from uav_perception.datatypes import (
     Spots,
     Tracks,
     TrackState,
+    View,
 )
 from uav_perception.errors import BrokenMessageError
 from uav_perception.fusion.geometry import sector, spherical, yaw_of
@@ -42,6 +44,7 @@ class CameraSensor(Sensor):
         self.origin = np.array(rig.position or (np.nan,) * 3)
         self.biases = np.full(2, math.radians(rig.aim_error))
         self._rig, self._cameras, self._leads = rig, rig.cameras, Leads(_PATIENCE)
+        self._view: View | None = None
         self._survey()
 
     @property
@@ -62,6 +65,30 @@ class CameraSensor(Sensor):
         others += ["mount"] * (not math.isnan(view.pose[0]))
         return {f"{self.name}/{k}": v for k, v in (*own.items(), *((o, "") for o in others))}
 
+    def in_view(self, floor: float, ceiling: float) -> shapely.Geometry | None:
+        """The ground over which a mounted rig now sees some of these heights."""
+        rig, view = self._rig, self._view
+        if not rig.mount or rig.heading is None:
+            return self.ground
+        if view is None or math.isnan(view.pose.sum()):
+            return shapely.Polygon()
+        tangent = max(
+            math.tan(math.radians(fov_of(camera) or 0) / 2) / rig.zoom_of(band, view.pose[2])
+            for band, camera in self._cameras.items()
+        )
+        elevation = math.radians(rig.tilt) + view.pose[1]
+        half = math.atan(tangent * view.height / view.width)
+        lowest, highest = (math.tan(np.clip(elevation + own, -1.5, 1.5)) for own in (-half, half))
+        reach = rig.reach
+        if lowest > 0:
+            reach = min(reach, (ceiling - self.origin[2]) / lowest)
+        if highest < 0:
+            reach = min(reach, (floor - self.origin[2]) / highest)
+        if reach <= 0 or floor > self.origin[2] + max(highest, 0) * reach:
+            return shapely.Polygon()
+        fov = 2 * math.degrees(math.atan2(tangent, math.cos(elevation)))
+        return sector(self.origin, rig.heading - math.degrees(view.pose[0]), fov, reach)
+
     def reset(self) -> None:
         self._leads.reset()
 
@@ -74,6 +101,7 @@ class CameraSensor(Sensor):
         view, tracks = report.view, [track for track in report.tracks if track.state in _REAL]
         if view.camera not in self._cameras or not view.width * view.height:
             raise BrokenMessageError("tracks from an unknown camera: give every node one site file")
+        self._view = view
         if not tracks:
             return Scan(time, self, _NONE, _NONE, np.zeros(0, np.int64))
         table = np.array(
@@ -96,7 +124,8 @@ class CameraSensor(Sensor):
         # A camera that has been knocked no longer looks where the site file says.
         pose = view.pose if self._rig.mount else NO_POSE if KNOCKED in view.faults else (0, 0, 1)
         pixels, leads = centres(boxes), np.array(ids, np.int64)
-        angles, pixel = self._angles(lens, pixels - 0.5, *pose)
+        zoom = self._rig.zoom_of(view.camera, pose[2])
+        angles, pixel = lines_of_sight(self._rig, lens, pixels - 0.5, pose[0], pose[1], zoom)
         places = self._leads.follow(time, leads, angles)
         return Scan(
             time,
@@ -111,7 +140,7 @@ class CameraSensor(Sensor):
 
     def _spots(self, report: Spots, time: float) -> Scan:
         lens, leads = next(iter(self._cameras.values())).lens, self._leads
-        angles, pixel = self._angles(lens, report.pixels, 0, 0, 1)
+        angles, pixel = lines_of_sight(self._rig, lens, report.pixels, 0, 0, 1)
         ids = leads.link(time, angles, slack=10 * pixel, speed=_FASTEST_TURN)
         places = leads.follow(time, ids, angles)
         pixels = np.full((len(leads.ids), 2), np.nan)
@@ -130,17 +159,6 @@ class CameraSensor(Sensor):
             None,
             sights,
         )
-
-    def _angles(
-        self, lens: Lens | None, pixels: Floats, pan: float, tilt: float, zoom: float
-    ) -> tuple[Floats, float]:
-        """Azimuth and elevation of each pixel, and the angle that one pixel spans."""
-        rig = self._rig
-        if rig.heading is None or lens is None or math.isnan(pan + tilt + zoom) or not len(pixels):
-            return np.full_like(pixels, np.nan), 1.0
-        turned = (yaw_of(rig.heading) + pan, math.radians(rig.tilt) + tilt, math.radians(rig.roll))
-        rays = rays_of(lens, pixels) * (zoom, 1, 1)
-        return spherical(rays @ camera_axes(*turned).T)[:, :2], 1 / (zoom * lens.focal[0])
 
     def _take_lens(self, report: LensReport) -> None:
         """A `lens` in the site file has been fitted to a flight, so it outranks the driver's."""
@@ -162,3 +180,14 @@ class CameraSensor(Sensor):
             self.ground = sector(
                 self.origin, rig.heading, 360 if rig.mount else fov or 360, rig.reach
             )
+
+
+def lines_of_sight(
+    rig: Rig, lens: Lens | None, pixels: Floats, pan: float, tilt: float, zoom: float
+) -> tuple[Floats, float]:
+    """Azimuth and elevation of each pixel, and the angle that one pixel spans."""
+    if rig.heading is None or lens is None or math.isnan(pan + tilt + zoom) or not len(pixels):
+        return np.full_like(pixels, np.nan), 1.0
+    turned = (yaw_of(rig.heading) + pan, math.radians(rig.tilt) + tilt, math.radians(rig.roll))
+    rays = rays_of(lens, pixels) * (zoom, 1, 1)
+    return spherical(rays @ camera_axes(*turned).T)[:, :2], 1 / (zoom * lens.focal[0])
