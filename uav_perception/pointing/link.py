@@ -7,14 +7,14 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from uav_perception.pointing.drivers.base import Driver, MountError
+from uav_perception.pointing.drivers.base import Driver, LoginError, MountError
 from uav_perception.pointing.gearing import Drive, Reading
 
 _log = logging.getLogger(__name__)
 
 WATCHDOG = 0.5
 _PERIOD = 1 / 30
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
+_FIRST_PAUSE, _LONGEST_PAUSE, _LOGIN_PAUSE = 0.05, 2.0, 300.0
 _CLOSING = 3.0
 _BRAKING = 0.3  # seconds that a stop is given before the mount is watched
 _OVERDUE = 1.5  # seconds after which a mount that still turns is at fault
@@ -53,20 +53,22 @@ class MountLink:
 
     def _keep_connected(self) -> None:
         while True:
-            last_try = self._closing.is_set()
+            last_try, growth, longest = self._closing.is_set(), 2, _LONGEST_PAUSE
             try:
                 with closing(self._open()) as driver:
                     self._serve(driver)
                 return
             except MountError as error:
                 self._complain(str(error))
+                if isinstance(error, LoginError):
+                    growth, longest = 10, _LOGIN_PAUSE
             except Exception as error:  # noqa: BLE001
                 # The thread must live to stop the mount. Unknown text might hold a password.
                 self._complain(f"the mount's link failed with {type(error).__name__}")
             if last_try:
                 return
+            self._pause = min(growth * self._pause, longest)
             self._closing.wait(self._pause)
-            self._pause = min(2 * self._pause, _LONGEST_PAUSE)
 
     def _serve(self, driver: Driver) -> None:
         try:
@@ -98,7 +100,8 @@ class MountLink:
                 read_at = time.monotonic()
                 if rest.broken(self._read(driver)):
                     driver.stop()
-                self._complain(_RUNAWAY if rest.at_fault else "")
+                if obeying or now - connected > 3 * _PERIOD:  # it may yet refuse every command
+                    self._complain(_RUNAWAY if rest.at_fault else "")
             if now - connected > _LONGEST_PAUSE:
                 self._pause = _FIRST_PAUSE
             self._news.wait(read_at + _PERIOD - time.monotonic())
@@ -110,7 +113,7 @@ class MountLink:
             driver.stop()
             before = driver.read()
             time.sleep(_BRAKING / 2)
-            if _turn(before, driver.read()) < _STILL / 10:
+            if _turn(before, driver.read()) < _STILL / 2:
                 driver.stop()  # a creep may be too slow to see
                 return
         raise MountError(_RUNAWAY)

@@ -39,7 +39,7 @@ class DriverSettings(Section):
     password_file: str | None = None
     certificate: str | None = None
     profile: str | None = None
-    pan_range: tuple[Heading, Heading] = (-180.0, 180.0)
+    pan_range: tuple[Heading, Heading] | None = None
     tilt_range: tuple[Heading, Heading] | None = None
     zoom_by: Literal["position", "speed"] | None = None
 

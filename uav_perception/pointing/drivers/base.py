@@ -18,6 +18,10 @@ class MountError(InputError):
     """The mount is out of reach, or refused. The message is one line and holds no password."""
 
 
+class LoginError(MountError):
+    """Cameras lock out a user who keeps trying."""
+
+
 class Speeds(NamedTuple):
     """Shares of full speed: to the mount's own right, up, and in."""
 

@@ -2,6 +2,8 @@
 
 from uav_perception.pointing.drivers.base import Driver, MountError
 from uav_perception.pointing.drivers.joints import JointPort, JointsDriver
+from uav_perception.pointing.drivers.pelco_d import PelcoDriver
+from uav_perception.pointing.drivers.visca import ViscaDriver
 from uav_perception.sitefile.mounts import Mount
 
 __all__ = ["Driver", "JointPort", "MountError", "open_driver"]
@@ -12,6 +14,15 @@ def open_driver(mount: Mount, joints: JointPort | None = None) -> Driver:
     settings = mount.driver
     if settings is None:
         raise MountError("the mount has no `driver`: give it one in the site file")
+    if settings.kind == "visca":
+        return ViscaDriver(mount, settings)
+    if settings.kind == "pelco-d":
+        return PelcoDriver(mount, settings)
+    if settings.kind == "onvif":
+        # Its SOAP library is slow to import, and most nodes never need it.
+        from uav_perception.pointing.drivers.onvif import OnvifDriver  # noqa: PLC0415
+
+        return OnvifDriver(mount, settings)
     if joints is None:
         raise MountError("a driver of kind joints needs ROS: run it in a node")
     return JointsDriver(mount, settings, joints)

@@ -53,7 +53,7 @@ class JointsDriver(Driver):
         self._by_velocity = settings.interface == "velocities"
         self._zoom_rate = math.log(mount.zooms[-1] / mount.zooms[0]) / _ZOOM_TIME
         self._magnification, self._zoom_target = 1.0, math.nan
-        self._rates = np.zeros(2)
+        self._rates: Floats = np.zeros(2)
         self.zoom_by = "speed" if self._by_velocity else "position"
         if len(self._joints) == 2:
             self.zoom_by = None

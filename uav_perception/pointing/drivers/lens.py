@@ -30,7 +30,7 @@ class Lens:
             if now - self._asked_at < _SPACING:
                 return False
             self._target, self._repeats = target, 0
-        elif self._error(target) and self._stalled(now) and self._repeats < _REPEATS:
+        elif self._error(target) and not self.busy(now) and self._repeats < _REPEATS:
             self._repeats = 0 if self._progress_at > self._asked_at else self._repeats + 1
         else:
             return False
@@ -42,13 +42,13 @@ class Lens:
         if target != self._target:
             self._target, self._asked_at = target, now
         error = self._error(target)
-        if not error or self._stalled(now):
+        if not error or not self.busy(now):
             return 0.0
         return math.copysign(math.ceil(min(_GAIN * abs(error), 1) * _SPEEDS) / _SPEEDS, error)
+
+    def busy(self, now: float) -> bool:
+        return now - max(self._asked_at, self._progress_at) < _STALL
 
     def _error(self, target: float) -> float:
         error = 0.0 if self._travel is None else target - self._travel
         return error if abs(error) > _NEAR else 0.0
-
-    def _stalled(self, now: float) -> bool:
-        return now - max(self._asked_at, self._progress_at) > _STALL
