@@ -9,7 +9,7 @@ from uav_perception.sitefile.base import Section
 
 
 class RecordSettings(Section):
-    """`gigabytes` bounds the live record, and all exercises' records together, each."""
+    """`gigabytes` bounds a record, and also all earlier exercises' records together."""
 
     folder: Path | None = None
     days: Annotated[float, Field(gt=0, le=36_500)] = 90.0

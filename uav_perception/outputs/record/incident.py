@@ -1,6 +1,7 @@
 """What the record says about one alert."""
 
 import sqlite3
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
@@ -97,9 +98,22 @@ class Incident:
     replay: Path | None
 
     @property
+    def own_crops(self) -> list[Closeup]:
+        """Of one track for each rig: the one that raised the alert, or else the most pictured.
+
+        Fusion may later take another object on the same bearing for the target.
+        """
+        counts = Counter((crop.rig, crop.track_id) for crop in self.crops)
+        raised = (event for event in self.events if event.level == self.summary.level)
+        named = [(seen.rig, seen.track_id) for event in raised for seen in event.sightings]
+        ranked = [*filter(counts.get, named), *(key for key, _ in counts.most_common())]
+        chosen = dict(reversed(ranked))
+        return [crop for crop in self.crops if chosen[crop.rig] == crop.track_id]
+
+    @property
     def best_crop(self) -> Closeup | None:
         """The one in which the target is largest and surest."""
-        return max(self.crops, key=lambda c: c.score * min(c.box[2:]), default=None)
+        return max(self.own_crops, key=lambda c: c.score * min(c.box[2:]), default=None)
 
     @property
     def files(self) -> dict[str, Path]:

@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -14,7 +14,7 @@ from typing import TypeVar
 from uav_perception.datatypes import Alert, Command, FusedTracks, SiteStatus
 from uav_perception.errors import InputError
 from uav_perception.outputs.record import entries
-from uav_perception.outputs.record.database import Database, is_damage
+from uav_perception.outputs.record.database import Database, connect, is_damage, schema_version
 from uav_perception.outputs.record.folders import RESERVE, record_folder
 from uav_perception.outputs.record.incident import VERDICTS, Deed, Summary
 from uav_perception.outputs.record.orphans import Orphans
@@ -79,9 +79,20 @@ class Journal:
 
     def pending(self) -> list[Summary]:
         """Open alerts, and alarms that have ended but need acknowledging; the oldest first."""
-        query = "SELECT * FROM alerts WHERE pending ORDER BY began"
+
+        def read(db: sqlite3.Connection) -> list[Summary]:
+            return list(
+                map(Summary.of, db.execute("SELECT * FROM alerts WHERE pending ORDER BY began"))
+            )
+
         self.flush()
-        return self.attempt(lambda db: [Summary.of(row) for row in db.execute(query)]) or []
+        if (found := self.attempt(read)) is not None:
+            return found
+        # What cannot be written just now can usually still be read.
+        path = self._database.path
+        with suppress(sqlite3.Error, InputError), closing(connect(path, _TIMEOUT)) as db:
+            return read(db) if schema_version(db, path) else []
+        return []
 
     def add_note(self, alert_id: int, text: str, *, who: str = "") -> None:
         """This, `pin` and `set_verdict` raise `InputError` if they cannot be done."""

@@ -31,7 +31,7 @@ KEPT_EXERCISES = 10
 _DAY = 86_400
 _RESERVE = 16_000_000  # bytes held back, and given to the database when the disk is full
 _SETTLED = 600  # seconds after which a folder is no longer being written
-_IN_USE = 10  # seconds after an incident's end in which its evidence is still being finished
+_IN_USE = 250  # seconds after an incident's end in which files that it shares may still grow
 _ROWS, _GAPS = 2000, 200  # in one transaction, so that no alert waits long for it
 _REMEMBERED = 2000  # ids, of alerts that fusion may yet send again
 
@@ -63,10 +63,10 @@ class Retention:
             self._keep_reserve()
 
     def size(self) -> int:
-        """Bytes, without the evidence of pinned incidents."""
-        pinned, total = set(map(str, self._ids("pinned"))), 0
+        """Bytes, without the evidence of pinned incidents, or of a record that was set aside."""
+        counted, total = set(map(str, self._ids("NOT pinned"))), 0
         for path in (self._folder / EVIDENCE).glob("*"):
-            if path.name not in pinned:
+            if path.name in counted:
                 size = self._sizes.get(path.name) or size_of(path)
                 if self._clock() - path.stat().st_mtime > _SETTLED:
                     self._sizes[path.name] = size

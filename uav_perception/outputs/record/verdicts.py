@@ -19,7 +19,7 @@ from uav_perception.outputs.result_files import box_row
 SIDE = 256  # pixels. Training would magnify a picture that is smaller than its patches
 _FADE = 6
 _HELD_OUT = 6  # one incident in this many
-_ABOUT = """Close-ups from the incident record, one sequence for each camera's track of a target.
+_ABOUT = """Close-ups from the incident record, one sequence for each camera that saw a target.
 The boxes are model-labelled: they are the tracker's. The classes are the operators' verdicts.
 The middle of each picture is the camera's own pixels, and the plain border around it is added.
 """
@@ -40,7 +40,7 @@ def export_verdicts(history: History, out: Path) -> Counter[str]:
             counts["left out"] += 1
             continue
         runs = defaultdict(list)
-        for crop in sorted(incident.crops, key=lambda own: own.stamp):
+        for crop in sorted(incident.own_crops, key=lambda own: own.stamp):
             runs[crop.rig, crop.track_id, crop.band].append(crop)
         known = {splits[key[:2]] for key in runs if key[:2] in splits}
         split = min(known or ["val" if counts[verdict] % _HELD_OUT == 2 else "train"])
