@@ -66,10 +66,10 @@ class Gate:
             raise web.HTTPForbidden(text="unknown Host: list this name under `console.names`")
         if _is_foreign(request):
             raise web.HTTPForbidden(text="other web pages may not use the console")
-        reading = request.method in {"GET", "HEAD"}
-        if request.path.startswith("/api/") and not self._admits(request):
+        reading, guarded = request.method in {"GET", "HEAD"}, request.path.startswith("/api/")
+        if guarded and not self._admits(request):
             raise web.HTTPUnauthorized(text="sign in with the console's token")
-        (self._reads if reading else self._writes).spend(request.remote)
+        (self._writes if guarded and not reading else self._reads).spend(request.remote)
         if not reading and request.content_type != "application/json":
             raise web.HTTPUnsupportedMediaType(text="send JSON, as application/json")
         return await handler(request)

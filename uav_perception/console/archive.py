@@ -72,8 +72,8 @@ class Archive:
             found = self._history.search(
                 asked.text,
                 level=asked.level,
-                since=asked.since and _midnight(asked.since),
-                until=asked.until and _midnight(asked.until) + _DAY,
+                since=_midnight(asked.since) if asked.since else None,
+                until=_midnight(asked.until) + _DAY if asked.until else None,
                 pinned=asked.pinned,
                 limit=_PAGE + 1,
                 offset=asked.offset,

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
@@ -95,10 +95,12 @@ class Desk:
         else:
             self.hub.forget("preview", rig)
         with self._lock:
-            for own in {closeup.track_id for closeup in preview.closeups}:
-                if alert_id := self._alerted.get(self._fused.get((rig, own), -1)):
-                    closeups = [c for c in preview.closeups if c.track_id == own]
-                    self._post_closeups(alert_id, rig, self._now(), closeups)
+            for track in preview.tracks:
+                alert_id = self._alerted.get(self._fused.get((rig, track.id), -1))
+                closeups = [own for own in preview.closeups if own.track_id == track.id]
+                if alert_id and closeups:
+                    pictures = [wire.closeup_json(own, track.box) for own in closeups]
+                    self._post_closeups(alert_id, rig, self._now(), pictures)
 
     def take_command(self, command: Command) -> None:
         """For those on the topic, whoever gave them."""
@@ -159,9 +161,8 @@ class Desk:
         self.hub.post("alerts", [wire.alert_json(own, self.site.origin) for own in shown])
 
     def _post_closeups(
-        self, alert_id: int, rig: str, stamp: int, closeups: Iterable[Snapshot]
+        self, alert_id: int, rig: str, stamp: int, pictures: list[wire.Json]
     ) -> None:
-        pictures = [wire.snapshot_json(own) for own in closeups]
         own = {"alert": str(alert_id), "rig": rig, "at": stamp / SECOND, "pictures": pictures}
         self.hub.post("closeups", own, str(alert_id))
 
@@ -171,4 +172,6 @@ class Desk:
             with suppress(InputError, OSError):
                 if crop := history.incident(case.id).best_crop:
                     picture = Snapshot(crop.band, np.array(crop.box), crop.path.read_bytes())
-                    self._post_closeups(case.id, crop.rig, crop.stamp, [picture])
+                    self._post_closeups(
+                        case.id, crop.rig, crop.stamp, [wire.snapshot_json(picture)]
+                    )

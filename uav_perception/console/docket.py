@@ -10,7 +10,7 @@ MOST_SHOWN = 100
 
 
 class Docket:
-    """Open alerts, and alarms that nobody has acknowledged.
+    """Open alerts, and alarms that nobody has acknowledged, or not since they were lost.
 
     They are kept in memory as well as in the journal, so a failed disk hides none.
     """
@@ -52,13 +52,17 @@ class Docket:
             case = replace(case, level="alarm", acknowledged=False)
         ended = alert.stamp if alert.event == "end" else None
         acknowledged = case.acknowledged or alert.reason == "overruled"
-        self._file(replace(case, alert=alert, ended=ended, acknowledged=acknowledged))
+        self._cases[case.id] = replace(case, alert=alert, ended=ended, acknowledged=acknowledged)
+        # To have acknowledged a drone is not to know that it has been lost.
+        if (case.level, alert.reason) != ("alarm", "lost"):
+            self._close_if_done(case.id)
 
     def acknowledge(self, alert_id: int) -> None:
         if case := self._cases.get(alert_id):
-            self._file(replace(case, acknowledged=True))
+            self._cases[alert_id] = replace(case, acknowledged=True)
+            self._close_if_done(alert_id)
 
-    def _file(self, case: Summary) -> None:
-        self._cases[case.id] = case
+    def _close_if_done(self, alert_id: int) -> None:
+        case = self._cases[alert_id]
         if case.ended is not None and not case.needs_acknowledging:
-            del self._cases[case.id]
+            del self._cases[alert_id]

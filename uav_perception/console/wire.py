@@ -135,6 +135,13 @@ def snapshot_json(snapshot: Snapshot) -> Json:
     return {"band": snapshot.band, "box": numbers(snapshot.box), "data": data}
 
 
+def closeup_json(closeup: Snapshot, target: Floats) -> Json:
+    """`focus` is the target's box, in shares of the close-up's sides."""
+    corner, sides = closeup.box[:2], np.maximum(closeup.box[2:], 1)
+    focus = np.concatenate([(target[:2] - corner) / sides, target[2:] / sides])
+    return snapshot_json(closeup) | {"focus": numbers(focus, 3)}
+
+
 def preview_json(preview: Preview, fused: Mapping[tuple[str, int], int]) -> Json:
     """`fused` has the fused track that each rig's own track belongs to."""
     view = preview.view

@@ -4,6 +4,7 @@ import { $, decodePicture, el, icon, iconButton, keepList, refill, setText } fro
 import { tagOf } from "./tracks.js";
 import * as words from "./words.js";
 
+const ONLY_FOR_ALARMS = ["Course", "Lat, long"];
 const KINDS = { camera: "Camera", motion: "Motion", sound: "Sound", rf: "RF", adsb: "ADS-B" };
 
 function facts(rows) {
@@ -25,6 +26,14 @@ function evidenceBars(evidence) {
   });
 }
 
+/** The part of a close-up that is worth the space, in its own pixels. */
+function squareAround([x, y, w, h], { width, height }) {
+  const wanted = 8 * Math.ceil(Math.max(2.2 * w * width, 2.2 * h * height, 24) / 8);
+  const side = Math.min(wanted, width, height);
+  const start = (middle, whole) => Math.round(Math.min(Math.max(middle * whole - side / 2, 0), whole - side));
+  return [start(x + w / 2, width), start(y + h / 2, height), side];
+}
+
 /** The target's own pixels, enlarged without smoothing. */
 class Closeups {
   element = el("div.closeups");
@@ -35,11 +44,12 @@ class Closeups {
     this.element.dataset.age = age > 3 ? `${words.duration(age)} old` : "";
     if (closeups === this.#drawn) return;
     this.#drawn = closeups;
-    const figures = (closeups?.pictures ?? []).map(async ({ band, data }) => {
+    const figures = (closeups?.pictures ?? []).map(async ({ band, data, focus }) => {
       const bitmap = await decodePicture(data);
-      const canvas = el("canvas", { width: bitmap.width, height: bitmap.height, role: "img" });
+      const [left, top, side] = squareAround(focus ?? [0, 0, 1, 1], bitmap);
+      const canvas = el("canvas", { width: side, height: side, role: "img" });
       canvas.ariaLabel = `The target, magnified, in ${words.BANDS[band]}`;
-      canvas.getContext("2d").drawImage(bitmap, 0, 0);
+      canvas.getContext("2d").drawImage(bitmap, -left, -top);
       bitmap.close();
       return el("figure", canvas, el("figcaption", `${closeups.rig} ${words.BANDS[band]}`));
     });
@@ -77,7 +87,7 @@ function threatCard(first, actions) {
     setText(since, words.clockTime(alert.began));
     setText(what, words.threat(alert, Boolean((track ?? alert).position)));
     closeups.show(alert.closeups, now);
-    const entry = alert.entry > 0 ? `In ${Math.ceil(alert.entry)} s` : alert.entry === 0 && "Now";
+    const entry = alert.entry > 0 ? `In ${Math.ceil(alert.entry)} s` : alert.entry === 0 && "Has entered";
     const rows = [
       ended ? ["Ended", words.ENDINGS[alert.reason] ?? alert.reason] : ["Entry", entry],
       ...trackFacts(track ?? alert),
@@ -85,13 +95,13 @@ function threatCard(first, actions) {
       ["Drone", `${words.percent((track ?? alert).drone)} likely`],
       ["Seen by", (track ?? alert).sensors.join(", ")],
     ];
-    refill(list, rows, facts);
+    refill(list, level === "alarm" ? rows : rows.filter(([name]) => !ONLY_FOR_ALARMS.includes(name)), facts);
     const chances = Object.keys(track?.evidence ?? {}).length && track.evidence;
     refill(evidence, chances || alert.evidence, (own) =>
       chances ? evidenceBars(own) : own.map((line) => el("li", line)),
     );
-    acknowledge.hidden = !alert.sounding;
-    seen.hidden = !alert.acknowledged;
+    acknowledge.hidden = !(alert.sounding || ended);
+    seen.hidden = ended || !alert.acknowledged;
     overrule.hidden = !track || words.isTest(alert);
     follow.hidden = !track || !actions.pointed();
   }

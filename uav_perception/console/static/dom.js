@@ -64,6 +64,7 @@ const ICONS = {
   plus: "M12 5v14M5 12h14",
   minus: "M5 12h14",
   swap: "M14 4h6v6M20 4l-6.5 6.5M10 20H4v-6M4 20l6.5-6.5",
+  save: "M12 4v11M7 11l5 5 5-5M5 20h14",
   loud: "M3 9v6h4l5 4V5L7 9zM16 9q2.5 3 0 6M19 6q5 6 0 12",
   mute: "M3 9v6h4l5 4V5L7 9zM16 9l6 6m0-6-6 6",
 };

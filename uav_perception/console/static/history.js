@@ -5,7 +5,7 @@ import { ask } from "./link.js";
 import { Replay } from "./replay.js";
 import * as words from "./words.js";
 
-const EXPORTS = { html: "Report", csv: "CSV", geojson: "GeoJSON", zip: "Everything (zip)" };
+const EXPORTS = { html: "Report", csv: "CSV", geojson: "GeoJSON", zip: "Zip" };
 const DEEDS = {
   acknowledge: "Acknowledged",
   overrule: "Marked as not a drone",
@@ -53,8 +53,8 @@ function showFound() {
       "button",
       { onclick: () => open(own.id).catch(failed), ariaPressed: String(own.id === current) },
       heading(own),
-      el("time", `${words.day(own.began)} ${words.clockTime(own.began)}`),
-      el("span", [...gist(own), ...marks].filter(Boolean).join(" · ")),
+      el("time", words.clockTime(own.began)),
+      el("span", [words.day(own.began), ...gist(own), ...marks].filter(Boolean).join(" · ")),
     );
     Object.assign(row.dataset, { level: own.level, id: own.id });
     return row;
@@ -109,7 +109,7 @@ function show(incident) {
   setText($("pin"), pinned ? "Pinned" : "Pin");
   refill($("exports"), id, () =>
     Object.entries(EXPORTS).map(([kind, name]) =>
-      el("a.button", { href: `api/incidents/${id}/export.${kind}`, download: "" }, name),
+      el("a.button", { href: `api/incidents/${id}/export.${kind}`, download: "" }, icon("save"), name),
     ),
   );
   refill($("verdicts"), incident.verdicts, (names) => names.map((value) => el("button", { value }, words.capital(value))));

@@ -108,7 +108,8 @@ function drawTracks() {
 
 /** The alerts with all that is known of them now, the most urgent first. */
 function currentAlerts() {
-  const urgency = (own) => (own.sounding ? Number(own.ended) : 2 + ["alarm", "caution", "coverage"].indexOf(own.level));
+  const rank = (own) => ["alarm", "caution", "lost", "coverage"].indexOf(own.ended ? "lost" : own.level);
+  const urgency = (own) => rank(own) - 10 * own.sounding;
   const alerts = state.alerts.map((alert) => {
     const live = alert.ended ? undefined : trackOf(alert.track);
     const sounding = alert.sounding && !unsent.has(alert.id);
@@ -130,7 +131,7 @@ function draw() {
   showAlerts(alerts, tracks, actions);
   showChosen(!levels().has(state.chosen) && trackOf(state.chosen), actions);
   showSensors(site, health, link);
-  const ended = alerts.filter((alert) => alert.ended && alert.sounding);
+  const ended = alerts.filter((alert) => alert.ended);
   $("acknowledge-ended").hidden = ended.length < 2;
   $("acknowledge-ended").onclick = () => ended.forEach((alert) => actions.acknowledge(alert.id));
   setText($("acknowledge-ended"), `Acknowledge the ${ended.length} alarms that have ended`);
@@ -162,7 +163,7 @@ function step(by) {
 
 function acknowledgeFirst() {
   const [first] = currentAlerts();
-  if (first?.sounding) actions.acknowledge(first.id);
+  if (first?.sounding || first?.ended) actions.acknowledge(first.id);
 }
 
 const KEYS = {
@@ -191,6 +192,11 @@ $("release").onclick = () => actions.release();
 $("show-live").onclick = KEYS.l;
 $("show-history").onclick = KEYS.h;
 $("show-keys").onclick = KEYS["?"];
+
+// A tablet that sleeps raises no alarm. Browsers grant this on loopback and over TLS.
+const stayAwake = () => navigator.wakeLock?.request().catch(() => {});
+document.addEventListener("visibilitychange", stayAwake);
+stayAwake();
 
 const link = new Link(take, () => cameras?.wanted ?? []);
 setInterval(() => link.silence && draw(), 100);

@@ -10,7 +10,7 @@ export const towards = ([east, north], azimuth, distance) => [
 ];
 const radians = (degrees) => (degrees * Math.PI) / 180;
 const rings = (polygons) => polygons.map((polygon) => polygon.map((ring) => ring.map(at)));
-const drawn = (className) => ({ className, interactive: false });
+const drawn = (className) => ({ className, interactive: false, smoothFactor: 0.1 });
 const SMALLEST_VIEW = 200; // metres
 
 export function pin(place, html, options = {}) {

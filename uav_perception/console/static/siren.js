@@ -1,6 +1,6 @@
 // The alarm's sound. It is one looping buffer, so a background tab's slow timers cannot break it.
 
-import { $, icon, refill } from "./dom.js";
+import { $, el, icon, refill } from "./dom.js";
 
 const NOTES = [988, 740, 988, 740, 0, 0];
 const NOTE_SECONDS = 0.2;
@@ -36,7 +36,7 @@ function showState() {
   Object.assign($("sound"), { hidden: false, className: blocked ? "blocked" : "" });
   $("sound").title = blocked ? "The browser blocks sound until you press something" : "Hear it";
   refill($("sound"), blocked, () =>
-    blocked ? [icon("mute"), "SOUND OFF: press here"] : [icon("loud"), "Sound on"],
+    blocked ? [icon("mute"), el("span", "SOUND OFF", el("span.wide", ": press here"))] : [icon("loud"), "Sound on"],
   );
 }
 

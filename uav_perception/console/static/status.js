@@ -11,8 +11,8 @@ const STATES = {
   clear: ["CLEAR", "clear"],
 };
 const MODES = {
-  exercise: "EXERCISE: not real sensors",
-  unconfigured: "UNCONFIGURED: this is the example site",
+  exercise: ["EXERCISE", ": a simulation or a replay"],
+  unconfigured: ["UNCONFIGURED", ": this is the example site"],
 };
 
 function faultList(faults) {
@@ -43,9 +43,9 @@ export function showBanner(health, link) {
 export function showHeadline(alerts, health, blind) {
   const threats = alerts.filter((alert) => alert.level !== "coverage");
   const [first, failed] = [threats[0], Object.keys(health?.faults ?? {}).length];
-  const alarm = first && (first.sounding || first.level === "alarm");
+  const alarm = first && (first.sounding || (first.level === "alarm" && !first.ended));
   const state = alarm ? "alarm" : blind ? "unknown" : first ? "caution" : failed ? "degraded" : "clear";
-  let summary = blind ? "The sky is not being watched from here" : "No drone in any zone";
+  let summary = blind ? "The sky is not being watched from here" : "No threat in any zone";
   let detail = blind ? "" : "All sensors are working";
   if (state === "degraded") {
     [summary, detail] = ["A drone could be missed", `${words.counted(failed, "sensor")} not working`];
@@ -55,23 +55,24 @@ export function showHeadline(alerts, health, blind) {
     detail = [
       (blind || first.ended) && "Last known",
       (track.position || track.azimuth != null) && words.whereabouts(track),
-      track.position && `${words.height(track)} high`,
+      track.position && `${words.height(track)} up`,
       track.velocity && words.course(track),
       threats.length > 1 && `and ${words.counted(threats.length - 1, "more alert")}`,
     ].filter(Boolean).join("  ·  ");
   }
-  const title = alarm && words.isTest(first) ? "TEST ALARM" : STATES[state][0];
+  const lost = state === "caution" && first.ended && "LOST";
+  const title = alarm && words.isTest(first) ? "TEST ALARM" : lost || STATES[state][0];
   $("headline").dataset.state = state;
   $("headline").classList.toggle("sounding", Boolean(first?.sounding));
-  $("acknowledge").hidden = !first?.sounding;
+  $("acknowledge").hidden = !(first?.sounding || first?.ended);
   refill($("state-icon"), STATES[state][1], icon);
   setText($("state"), title);
   setText($("summary"), summary);
   setText($("detail"), detail);
   setText(document.querySelector("title"), `${title} · Drone watch`);
-  const mode = MODES[health?.mode] ?? "";
+  const mode = MODES[health?.mode];
   $("mode").hidden = !mode;
-  setText($("mode"), mode);
+  if (mode) refill($("mode"), mode, ([name, meaning]) => [name, el("span.wide", meaning)]);
 }
 
 export function showSensors(site, health, link) {
@@ -80,13 +81,14 @@ export function showSensors(site, health, link) {
     parts.map((part) => ({ part, kind, fault: (!link.silence && health.faults[part]) || (blind ? "not known" : "") })),
   );
   rows.sort((one, other) => Boolean(other.fault) - Boolean(one.fault));
-  setText($("sensor-count"), `${rows.filter((row) => !row.fault).length} of ${rows.length} working`);
+  const working = rows.filter((row) => !row.fault).length;
+  setText($("sensor-count"), blind ? "" : `${working} of ${rows.length} working`);
   refill($("sensors"), rows, () =>
     rows.map(({ part, kind, fault }) =>
       el(
-        fault ? "li.failed" : "li",
+        !fault ? "li" : fault === "not known" ? "li.unknown" : "li.failed",
         { title: `${kind}: ${fault || "working"}` },
-        icon(fault ? "bad" : "good"),
+        icon(fault === "not known" ? "unknown" : fault ? "bad" : "good"),
         words.partName(part) + (fault && `: ${fault}`),
       ),
     ),

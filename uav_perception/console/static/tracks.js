@@ -105,7 +105,7 @@ export class TrackLayer {
     element.classList.toggle("coasting", Boolean(track.coasting));
     element.classList.toggle("chosen", chosen);
     const name = level === "plain" ? tagOf(track) : `${level.toUpperCase()} ${shortId(track.id)}`;
-    const detail = !track.position ? "no range" : track.coasting ? "predicted" : height(track);
+    const detail = !track.position ? "no range" : track.coasting ? "predicted" : `${height(track)} up`;
     setText(label, labelled || track.overruled ? `${name} · ${detail}` : "");
   }
 }

@@ -13,7 +13,7 @@ export const ENDINGS = {
 const POINTS = ["N", "NE", "E", "SE", "S", "SW", "W", "NW"];
 
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-export const percent = (share) => `${Math.round(100 * share)}%`;
+export const percent = (share) => `${Math.min(Math.round(100 * share), 99)}%`;
 export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 export const shortId = (id) => `#${id.slice(-3)}`;
 export const clockTime = (seconds) => new Date(1000 * seconds).toISOString().slice(11, 19);
@@ -30,16 +30,16 @@ export function duration(seconds) {
 /** For radians anticlockwise from east. */
 export function compass(azimuth) {
   const degrees = ((Math.round(90 - (azimuth * 180) / Math.PI) % 360) + 360) % 360;
-  return `${String(degrees).padStart(3, "0")}° ${POINTS[Math.round(degrees / 45) % 8]}`;
+  return `${String(degrees).padStart(3, "0")}° (${POINTS[Math.round(degrees / 45) % 8]})`;
 }
 
 /** Where a track is, from the site's origin; or without a range, from the sensor that has it. */
 export function whereabouts(track) {
   if (track.position) {
     const [east, north] = track.position;
-    return `${metres(Math.hypot(east, north))}, ${compass(Math.atan2(north, east))}`;
+    return `${metres(Math.hypot(east, north))} at ${compass(Math.atan2(north, east))}`;
   }
-  return track.azimuth == null ? "Not known" : `${compass(track.azimuth)}, no range`;
+  return track.azimuth == null ? "Not known" : `Bearing ${compass(track.azimuth)}, no range`;
 }
 
 export const height = (track) =>
@@ -49,7 +49,7 @@ export function course({ velocity }) {
   if (!velocity) return "Not known";
   const speed = Math.hypot(velocity[0], velocity[1]);
   if (speed < 1.5) return "Hovering";
-  return `${Math.round(speed)} m/s, ${compass(Math.atan2(velocity[1], velocity[0]))}`;
+  return `${Math.round(speed)} m/s towards ${compass(Math.atan2(velocity[1], velocity[0]))}`;
 }
 
 /** Such as "Drone in runway", or "Drone enters runway in 8 s". */

@@ -1,0 +1,156 @@
+"""A console on a free port of its own, fed by the test, and a browser to look at it."""
+
+import json
+import shutil
+import socket
+import threading
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from http.client import HTTPConnection
+
+import cv2
+import numpy as np
+import pytest
+from helpers import DRONE, camera_track, draw, sky
+
+from uav_perception.console.desk import Desk
+from uav_perception.console.server import Server
+from uav_perception.datatypes import (
+    Alert,
+    FusedTrack,
+    FusedTracks,
+    MountStatus,
+    Preview,
+    Sighting,
+    SiteStatus,
+    Snapshot,
+    TrackState,
+    View,
+)
+from uav_perception.outputs.record.journal import Journal
+from uav_perception.sitefile.loading import parse_site
+
+BIG = 2**53 + 1  # JavaScript's numbers cannot hold it
+SITE = """
+origin: {latitude: 56.0, longitude: 12.0, elevation: 25}
+rigs:
+  - {name: tower, rgb: {topic: /a, fov: 20}, position: [0, 0, 8], heading: 0}
+  - name: dome
+    rgb: {topic: /b, fov: 40}
+    position: [100, 0, 8]
+    heading: 0
+    mount: {topic: /joints, driver: {kind: visca, address: 127.0.0.1}}
+zones: [{name: runway, polygon: [[-400, 60], [400, 60], [400, 180], [-400, 180]]}]
+"""
+QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+QUIET += ["--disable-component-update", "--disable-sync"]
+QUIET += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        return taken.getsockname()[1]
+
+
+def until(done, patience=30):
+    deadline = time.monotonic() + patience
+    while not done():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def track(identity=BIG, position=(0, 100, 30), velocity=(0, 0, 0), **changes):
+    place = (np.array(position, float), np.array(velocity, float), np.eye(6), np.zeros(3))
+    rest = (np.pi / 2, 0.1, 400.0, DRONE, ("tower",), (Sighting("tower", 7),))
+    return replace(FusedTrack(identity, TrackState.CONFIRMED, *place, *rest), **changes)
+
+
+def alert(identity=BIG + 2, event="new", level="alarm", **changes):
+    what = (BIG, "drone", 0.9, ("runway",), ("tower",), (Sighting("tower", 7),), "", "live")
+    where = (("camera: drone 90%",), np.array([0.0, 100, 30]), 0.0)
+    return replace(Alert(time.time_ns(), identity, event, level, *what, *where), **changes)
+
+
+def preview(rig="tower", pose=(0, 0, 1), bands=("rgb",)):
+    picture = draw(sky(), (100, 100))
+    whole, closeup = cv2.imencode(".jpg", picture)[1], cv2.imencode(".png", picture[68:132, 68:132])
+    return Preview(
+        time.time_ns(),
+        View(rig, "rgb", 1, 320, 256, bands, np.array(pose, float)),
+        (camera_track(7, (100, 100), DRONE),),
+        tuple(Snapshot(band, np.array([0.0, 0, 320, 256]), whole.tobytes()) for band in bands),
+        (Snapshot("rgb", np.array([68.0, 68, 64, 64]), closeup[1].tobytes(), 7),),
+    )
+
+
+class Console:
+    """While `feed` runs it stands in for fusion, and for the rigs that are in `rigs`."""
+
+    def __init__(self, folder, site=SITE, port=None):
+        self.site, self.port, self.sent = parse_site(site, "the test"), port or free_port(), []
+        self.desk = Desk(self.site, Journal(folder, self.site), self.sent.append, exercise=False)
+        self.url, self.tracks, self.fusing = f"http://127.0.0.1:{self.port}/", (), True
+        self.rigs = {rig.name for rig in self.site.rigs}
+        self._closed, self._feeder = threading.Event(), threading.Thread(target=self._keep_feeding)
+        self.server = Server(self.desk, "127.0.0.1", self.port)
+        self.server.start()
+
+    def step(self):
+        now = time.time_ns()
+        if self.fusing:
+            self.desk.take_status(SiteStatus(now, "clear", "live", 0, 0, ()))
+            self.desk.take_tracks(FusedTracks(now, self.tracks))
+        for rig in self.rigs.copy():
+            self.desk.take_preview(preview(rig))
+            self.desk.vitals.note_mount(MountStatus(now, rig, "idle", 0, np.array([0, 0, 1.0])))
+
+    def feed(self):
+        self._feeder.start()
+
+    def close(self):
+        self._closed.set()
+        with suppress(RuntimeError):
+            self._feeder.join()
+        self.server.close()
+        self.desk.journal.close()
+
+    def ask(self, path, body=None, **headers):
+        """The response, with its `data`."""
+        assert self.server.listening.wait(30)
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body)
+        headers = {"Content-Type": "application/json"} | {
+            key.replace("_", "-"): value for key, value in headers.items()
+        }
+        connection = HTTPConnection("127.0.0.1", self.port, timeout=30)
+        connection.request("GET" if body is None else "POST", path, data, headers)
+        response = connection.getresponse()
+        response.data = response.read()
+        connection.close()
+        return response
+
+    def _keep_feeding(self):
+        while not self._closed.wait(0.2):
+            self.step()
+
+
+@contextmanager
+def chromium():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    playwright.expect.set_options(timeout=30_000)
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=path, args=QUIET)
+
+
+@contextmanager
+def watched_page(browser, **options):
+    """It fails on a script's error, a breach of the security policy, or a request to elsewhere."""
+    page, faults = browser.new_page(**options), []
+    page.on("pageerror", lambda error: faults.append(error.stack))
+    page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+    page.on("request", lambda own: "//127.0.0.1:" in own.url or faults.append(own.url))
+    yield page
+    page.close()
+    assert not faults
