@@ -180,7 +180,9 @@ def test_exercises_are_apart_and_files_are_private_without_secrets(make, tmp_pat
         "position": [0, 0, 0],
         "source": "rtsp://u:hush@cam/",
     }
-    site = build_site({"microphones": [microphone], "record": {"folder": tmp_path / "r"}}, "test")
+    camera = {"source": "rtsp://u:hush@cam/", "source_options": {"headers": "hush"}}
+    sensors = {"microphones": [microphone], "rigs": [{"name": "r", "rgb": camera, "ir": camera}]}
+    site = build_site(sensors | {"record": {"folder": tmp_path / "r"}}, "test")
     live = record_folder(site, exercise=False, launch_id="a")
     others = {record_folder(site, exercise=True, launch_id=own) for own in ("a", "b", "../live")}
     assert {own.resolve().parent for own in others} == {tmp_path / "r/exercises"}
