@@ -65,7 +65,7 @@ class MarkersNode(SiteNode):
         super().__init__(name, stop)
         self._heard: dict[type, tuple[float, Any]] = {}
         self._inputs: list[tuple[list[Any], Callable[[], Any]]] = []
-        self._subscriptions: dict[int, Any] = {}
+        self._reading: dict[int, Any] = {}
         self._site = self.create_publisher(MarkerArray, SITE_MARKERS, kept(1))
         self._site.publish(marker_array(site_shapes(self.site), 0))
         self._tracks = self.create_publisher(MarkerArray, TRACK_MARKERS, 1)
@@ -111,10 +111,10 @@ class MarkersNode(SiteNode):
     def _tick(self) -> None:
         for index, (outlets, subscribe) in enumerate(self._inputs):
             wanted = any(outlet.get_subscription_count() for outlet in outlets)
-            if wanted and index not in self._subscriptions:
-                self._subscriptions[index] = subscribe()
-            elif not wanted and index in self._subscriptions:
-                self.destroy_subscription(self._subscriptions.pop(index))
+            if wanted and index not in self._reading:
+                self._reading[index] = subscribe()
+            elif not wanted and index in self._reading:
+                self.destroy_subscription(self._reading.pop(index))
         if self._tracks.get_subscription_count():
             picture = self._fresh(FusedTracks)
             shapes = live_shapes(picture, picture and self._fresh(SiteStatus))

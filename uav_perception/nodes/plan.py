@@ -4,7 +4,6 @@ import os
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from importlib.util import find_spec
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -192,7 +191,7 @@ def _central_nodes(options: LaunchOptions, site: Site) -> list[NodePlan]:
     nodes += [
         NodePlan(executable, "/uav", shared, respawn=True, vital=False)
         for executable, wanted in extras.items()
-        if wanted and find_spec(f"uav_perception.nodes.{executable}")
+        if wanted
     ]
     if options.out:
         memory = _environment(_KEEP_PICTURE_MEMORY)

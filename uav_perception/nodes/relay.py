@@ -2,6 +2,7 @@
 
 import array
 import logging
+import math
 import threading
 import time
 from collections import Counter
@@ -12,7 +13,7 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.serialization import serialize_message
 from std_msgs.msg import UInt8MultiArray
 
-from uav_perception.datatypes import Preview, Tracks
+from uav_perception.datatypes import SECOND, Preview, Tracks
 from uav_perception.errors import BrokenMessageError
 from uav_perception.nodes.base import Health, SiteNode
 from uav_perception.nodes.conversion import message_type, to_message
@@ -25,6 +26,7 @@ _FLEETING = QoSProfile(depth=5, reliability=ReliabilityPolicy.BEST_EFFORT)
 _KINDS = {"tracks": Tracks, "preview": Preview}
 _SILENT_AFTER = 1.5
 _LOG_AFTER = 10.0
+_LONGEST_DELAY = 0.2
 _log = logging.getLogger(__name__)
 
 
@@ -69,6 +71,7 @@ class RelayNode(SiteNode):
         self._counted = time.monotonic()
         self._heard = {rig.name: self._counted for rig in self._rigs}
         self._bytes: Counter[str] = Counter()
+        self._delays: dict[str, float] = {}
         self._faults: dict[str, str] = {}
         self._logged: set[str] = set()
         for rig in self._rigs:
@@ -87,6 +90,13 @@ class RelayNode(SiteNode):
         for rig in self._rigs:
             rate = 8e-6 * self._bytes[rig.name] / (now - self._counted)
             health.details[f"{rig.name}_mbit_s"] = f"{rate:.2f}"
+            delay = self._delays.pop(rig.name, math.nan)
+            health.details[f"{rig.name}_delay_s"] = f"{delay:.3f}"
+            if abs(delay) > _LONGEST_DELAY:
+                health.problems.append(
+                    f"{rig.name} arrives {delay:.1f} s after it was sent, which misplaces targets: "
+                    "synchronise the clocks, and give its link 2 Mbit/s"
+                )
             if (silence := now - self._heard[rig.name]) > _SILENT_AFTER:
                 health.problems.append(self._advice(rig))
             if silence > _LOG_AFTER and rig.name not in self._logged:
@@ -107,9 +117,12 @@ class RelayNode(SiteNode):
         self._bytes[rig] += len(message.data)
         self._logged.discard(rig)
         try:
-            outlet.publish(unpack(message.data.tobytes()))
+            sent, data = unpack(message.data.tobytes())
         except BrokenMessageError as error:
             self._faults[rig] = str(error)
             self.meter.dropped += 1
         else:
+            outlet.publish(data)
+            delay = (time.time_ns() - sent) / SECOND
+            self._delays[rig] = min(delay, self._delays.get(rig, delay))
             self.meter.count(self._heard[rig])

@@ -51,7 +51,7 @@ def site_shapes(site: Site) -> Iterator[Shape]:
         middle = np.array([*outline.representative_point().coords[0], ceiling])
         yield _text("zones", _AMBER, middle, zone.name)
     for sensor in sensors_of(site):
-        if sensor.ground is not None and np.isfinite(sensor.origin).all():
+        if sensor.ground and np.isfinite(sensor.origin).all():
             yield Shape("sensors", "ellipsoid", _BLUE, sensor.origin[None], (4.0,) * 3)
             yield _text("sensors", _BLUE, sensor.origin, sensor.name)
             yield Shape("coverage", "lines", (*_BLUE[:3], 0.4), _edges(sensor.ground, 0.0))

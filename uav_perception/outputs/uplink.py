@@ -1,6 +1,7 @@
 """What a rig on another computer sends to fusion, within a fixed number of bytes a second."""
 
 import math
+import time
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
@@ -19,6 +20,7 @@ _CAMERA_INFO = 32_000  # bytes a second: it crosses by itself, to two readers at
 _TRACKS_SHARE = 0.6
 _BURST = 0.4  # seconds' worth that can be saved up
 _LARGEST = 2**23
+_STAMP_BYTES = 8
 
 
 class _Allowance:
@@ -64,21 +66,22 @@ class Uplink:
         return self._pack(preview, now)
 
     def _pack(self, data: Tracks | Preview, now: float) -> bytes:
-        packet = zlib.compress(self._serialise(data), 3)
+        sent = time.time_ns().to_bytes(_STAMP_BYTES, "big")
+        packet = sent + zlib.compress(self._serialise(data), 3)
         self._all.spend(len(packet), now)
         return packet
 
 
-def unpack(packet: bytes) -> bytes:
-    """The serialised message."""
+def unpack(packet: bytes) -> tuple[int, bytes]:
+    """When it was sent, by its computer's clock, and the serialised message."""
     reader = zlib.decompressobj()
     try:
-        data = reader.decompress(packet, _LARGEST)
+        data = reader.decompress(packet[_STAMP_BYTES:], _LARGEST)
     except zlib.error:
         data = b""
     if not reader.eof:
         raise BrokenMessageError("its messages cannot be read: run one release on every computer")
-    return data
+    return int.from_bytes(packet[:_STAMP_BYTES], "big"), data
 
 
 def _lean(track: Track) -> Track:

@@ -1,0 +1,154 @@
+"""Rigs on computers of their own."""
+
+import json
+import time
+import zlib
+from dataclasses import replace
+
+import computers
+import numpy as np
+import pytest
+from helpers import camera_track, camera_tracks
+from rclpy.serialization import deserialize_message, serialize_message
+
+from uav_perception.datatypes import SECOND, Preview, Snapshot, Tracks, TrackState
+from uav_perception.errors import BrokenMessageError
+from uav_perception.evaluation.air_picture import points_at
+from uav_perception.nodes.conversion import from_message, message_type, to_message
+from uav_perception.outputs.uplink import Uplink, unpack
+from uav_perception.simulation.airport import Airport
+from uav_perception.simulation.shared_scene import flights_by_the_clock
+from uav_perception.sitefile.loading import load_site
+
+
+def uplink_of(site):
+    return Uplink(site.rigs[0], lambda data: serialize_message(to_message(data)))
+
+
+def received(packet):
+    return from_message(Tracks, deserialize_message(unpack(packet)[1], message_type(Tracks)))
+
+
+def crowd(count, rng):
+    def track(identity):
+        spread, own = rng.random((4, 4)), camera_track(identity, rng.random(2) * 600)
+        classes, modes = rng.dirichlet(np.ones(4)), rng.dirichlet(np.ones(3))
+        motion = {"box": own.box + rng.random(4), "velocity": rng.random(2), "score": rng.random()}
+        odds = {"class_probabilities": classes, "mode_probabilities": modes}
+        return replace(own, covariance=spread @ spread.T, path=rng.random((3, 5)), **motion, **odds)
+
+    return camera_tracks(1, *(track(1_800_000_000_000_000 + n) for n in range(count)))
+
+
+@pytest.mark.parametrize(
+    ("count", "least_tracks", "least_previews"), [(5, 9.5, 4.9), (50, 9.5, 3.5), (300, 4, 2)]
+)
+def test_whatever_the_scene_tracks_and_previews_keep_within_the_budget(
+    site, count, least_tracks, least_previews
+):
+    rng, uplink, sent = np.random.default_rng(0), uplink_of(site), {"tracks": [], "previews": []}
+    tracks, picture = crowd(count, rng), Snapshot("rgb", np.zeros(4), rng.bytes(32_000))
+    preview = Preview(1, tracks.view, tracks.tracks[:12], (picture,), ())
+    for frame in range(240):
+        sent["tracks"].append(uplink.pack_tracks(tracks, frame / 30))
+        if frame % 6 == 0:
+            sent["previews"].append(uplink.pack_preview(preview, frame / 30))
+    sizes = {name: [len(own) for own in packets if own] for name, packets in sent.items()}
+    assert 8 * sum(sizes["tracks"] + sizes["previews"]) / 8 < 1.8e6
+    assert len(sizes["tracks"]) / 8 >= least_tracks
+    assert len(sizes["previews"]) / 8 >= least_previews
+    arrived = received(sent["tracks"][0]).tracks
+    assert (len(arrived), uplink.left_out_tracks) == (min(count, 200), max(count - 200, 0))
+    assert max(tracks.tracks, key=lambda t: t.class_probabilities[0]).id in {t.id for t in arrived}
+
+
+def test_fusion_gets_the_tracks_that_it_uses_and_the_cameras_health(site):
+    tracks = [camera_track(int(state), (100.123, 50), state=state) for state in TrackState]
+    packet = uplink_of(site).pack_tracks(camera_tracks(5, *tracks, faults=("dark", "")), 0)
+    arrived = received(packet)
+    assert [own.state for own in arrived.tracks] == [TrackState.CONFIRMED, TrackState.COASTING]
+    assert arrived.tracks[0].box == pytest.approx(tracks[1].box, abs=1e-4)
+    assert (arrived.stamp, arrived.view.faults) == (5, ("dark", ""))
+
+
+@pytest.mark.parametrize("damage", ["empty", "cut", "huge"])
+def test_a_broken_packet_is_refused(damage):
+    packet = bytes(8) + zlib.compress(bytes(2**24 if damage == "huge" else 1000))
+    with pytest.raises(BrokenMessageError):
+        unpack({"empty": b"", "cut": packet[:-3], "huge": packet}[damage])
+
+
+def scene_from(site, start):
+    return Airport(site, 0, lambda seed, number: flights_by_the_clock(start, seed, number))
+
+
+def test_computers_that_start_at_different_times_simulate_one_scene(site):
+    early, late = (scene_from(site, (1_800_000_000 + own) * SECOND) for own in (7, 110))
+    for seconds in np.arange(0, 130, 3.7):
+        ours = {own.id: own.position(seconds + 103) for own in early.flights(seconds + 103)}
+        theirs = late.flights(seconds)
+        assert sorted(ours) == sorted(own.id for own in theirs)
+        assert all(np.allclose(own.position(seconds), ours[own.id], atol=1e-3) for own in theirs)
+
+
+def tracks_on_targets(scene, pictures):
+    """For each target that both rigs have placed: how many tracks there are on it."""
+    counts = []
+    for picture in pictures:
+        seconds = picture.stamp / SECOND - 1_700_000_000
+        for flight in scene.flights(seconds):
+            on = [track for track in picture.tracks if points_at(track, flight.position(seconds))]
+            placed = [track for track in on if track.has_range and len(track.sensors) == 2]
+            if any(np.linalg.norm(t.position - flight.position(seconds)) < 8 for t in placed):
+                counts.append(len(on))
+    return counts
+
+
+@pytest.mark.skipif(not computers.possible(), reason="network namespaces need root and iproute2")
+def test_two_rigs_give_one_track_a_target_and_survive_a_cut_within_2_mbit_s(tmp_path):
+    site, hosts = computers.write_site(tmp_path / "site.json", 2), ["fusion", "mast0", "mast1"]
+    scene = scene_from(load_site(site), 1_700_000_000 * SECOND)
+    with computers.Network(tmp_path, hosts) as network:
+        heard = network.heard
+
+        def coverage(event):
+            alerts = [a for a in heard["Alert"] if (a.level, a.event) == ("coverage", event)]
+            return {(alert.sensors[0], alert.reason) for alert in alerts}
+
+        def diagnosis(node):
+            return json.loads(heard[f"/uav/{node}"][-1])
+
+        for host in hosts:
+            network.launch(host, site)
+        network.listen(["rig0", "rig1"])
+        network.until(lambda: min(len(heard["rig0"]), len(heard["rig1"])) > 10)
+        began, before = time.monotonic(), {host: network.traffic(host) for host in hosts[1:]}
+        nodes = {host: network.nodes(host) for host in hosts}
+        heard["FusedTracks"].clear()
+        time.sleep(5)
+        for host, (sent, got) in before.items():
+            rate = 8 * (sum(network.traffic(host)) - sent - got) / (time.monotonic() - began)
+            assert 1e5 < rate < 2e6
+        network.until(
+            lambda: time.sleep(1) or len(tracks_on_targets(scene, heard["FusedTracks"])) > 40
+        )
+        assert np.median(tracks_on_targets(scene, heard["FusedTracks"])) == 1
+
+        heard["Alert"].clear()
+        network.plug("mast0", connected=False)
+        network.until(lambda: {("rig0/rgb", "silent"), ("rig0/ir", "silent")} <= coverage("new"))
+        time.sleep(6)
+        assert "host:=mast0" in diagnosis("relay")["message"]
+        previews, before = len(heard["rig0"]), network.traffic("mast0")[0]
+        began, _ = time.monotonic(), heard["/uav/rig0/tracker"].clear()
+        network.plug("mast0", connected=True)
+        network.until(lambda: ("rig0/rgb", "restored") in coverage("end"))
+        network.until(lambda: len(heard["rig0"]) > previews + 10)
+        backlog = network.traffic("mast0")[0] - before - 2e6 / 8 * (time.monotonic() - began)
+        assert backlog < 250_000
+        reports = [json.loads(own) for own in heard["/uav/rig0/tracker"]]
+        assert max(float(own["latency_p99_ms"]) for own in reports) < 1000
+        heard["FusedTracks"].clear()
+        network.until(lambda: time.sleep(1) or tracks_on_targets(scene, heard["FusedTracks"]))
+        assert all(node.is_running() for own in nodes.values() for node in own), network.logs()
+    assert "Traceback" not in network.logs()
