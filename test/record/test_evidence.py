@@ -106,14 +106,16 @@ def test_evidence_survives_a_kill_and_old_alerts_start_none(
     assert (len(incident.crops), history.incident(2).files) == (39, {})
 
 
-def test_another_object_on_the_same_bearing_is_not_shown_as_the_target(archiving, history, make):
+def test_when_tracks_swap_the_other_object_is_not_shown_as_the_target(archiving, history, make):
     with archiving() as archive:
-        make.play(archive, 0, 2, [make.alert(1, 1)], numbers=(1, 2))
-        archive.add_alert(make.alert(1, 2, "update", sightings=(Sighting("tower", 2),)))
-        make.play(archive, 2, 9, numbers=(2,))
+        make.play(archive, 0, 4, [make.alert(1, 1)], numbers=(1, 2))
+        for now in np.arange(4, 9, 0.2):
+            swapped = replace(make.picture(now, 1).tracks[0], sightings=(Sighting("tower", 2),))
+            archive.add_picture(replace(make.picture(now), tracks=(swapped,)))
+            archive.add_preview(make.preview(now, 1, 2), make.at(now))
     incident = history.incident(1)
-    assert {crop.track_id for crop in incident.crops} == {1, 2}
-    assert {crop.track_id for crop in (*incident.own_crops, incident.best_crop)} == {1}
+    assert {(c.track_id, c.stamp < make.at(4)) for c in incident.crops} == {(1, True), (2, False)}
+    assert max(crop.stamp for crop in (*incident.own_crops, incident.best_crop)) == make.at(2.6)
 
 
 def test_broken_previews_and_a_wrong_camera_clock_do_no_harm(archiving, history, make):

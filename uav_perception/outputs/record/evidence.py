@@ -49,7 +49,11 @@ _log = logging.getLogger(__name__)
 
 @dataclass
 class _Case:
-    """`alert` is its latest event. Nothing is kept for it until it is `started`."""
+    """`alert` is its latest event. Nothing is kept for it until it is `started`.
+
+    `targets` are the cameras' tracks that fusion takes for it just now, and `rigs` those that
+    have ever seen it.
+    """
 
     alert: Alert
     until: int
@@ -57,6 +61,7 @@ class _Case:
     started: bool = False
     take: Take | None = None
     targets: set[tuple[str, int]] = field(default_factory=set)
+    rigs: set[str] = field(default_factory=set)
     crops: set[str] = field(default_factory=set)
     cropped: int = 0
 
@@ -131,11 +136,11 @@ class Evidence:
         self.advance(picture.stamp)
         sightings = {track.id: track.sightings for track in picture.tracks}
         for case in self._cases.values():
-            alert = case.alert
+            alert, case.targets = case.alert, set()
             # Old alerts are sent again to a node that has restarted.
             if alert.track_id in sightings or abs(picture.stamp - alert.stamp) < _FRESH:
                 with self._guarded():
-                    self._follow(case, (*alert.sightings, *sightings.get(alert.track_id, ())))
+                    self._follow(case, sightings.get(alert.track_id, alert.sightings))
 
     def advance(self, now: int) -> None:
         """Finishes what is over, also after the clock has jumped back."""
@@ -160,17 +165,18 @@ class Evidence:
         targets = {(own.rig, own.track_id) for own in sightings if own.rig in self._previews}
         if not case.started:
             self._check_room()
-            case.started, case.targets = True, set()
+            case.started, case.rigs = True, set()
             if case.alarm:
                 case.take = self._take_for(evidence_folder(self._folder, case.alert.id))
-        fresh = targets - case.targets
-        case.targets |= fresh
-        for rig in sorted({rig for rig, _ in fresh}):
+        case.targets = targets
+        # Only a rig's first track is followed back: a later one may have been on something else.
+        for rig in sorted({rig for rig, _ in targets} - case.rigs):
+            case.rigs.add(rig)
             for preview in self._previews[rig].until(self._now):
                 self._crop(case, preview)
         if case.take in self._takes and case.take:
             # Until a camera has it, the first two rigs are filmed in case it is in their view.
-            for rig in sorted({rig for rig, _ in case.targets}) or list(self._previews)[:2]:
+            for rig in sorted(case.rigs) or list(self._previews)[:2]:
                 with self._guarded(case.take):
                     case.take.film(rig, self._previews[rig].until(self._now))
 

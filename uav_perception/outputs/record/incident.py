@@ -101,19 +101,25 @@ class Incident:
     def own_crops(self) -> list[Closeup]:
         """Of one track for each rig: the one that raised the alert, or else the most pictured.
 
-        Fusion may later take another object on the same bearing for the target.
+        Tracks can swap objects that cross. So if another track took over, the last second before
+        that is left out.
         """
         counts = Counter((crop.rig, crop.track_id) for crop in self.crops)
         raised = (event for event in self.events if event.level == self.summary.level)
         named = [(seen.rig, seen.track_id) for event in raised for seen in event.sightings]
         ranked = [*filter(counts.get, named), *(key for key, _ in counts.most_common())]
         chosen = dict(reversed(ranked))
-        return [crop for crop in self.crops if chosen[crop.rig] == crop.track_id]
+        own = [crop for crop in self.crops if chosen[crop.rig] == crop.track_id]
+        ends = {crop.rig: crop.stamp for crop in own}
+        relieved = {crop.rig for crop in self.crops if crop.stamp > ends[crop.rig]}
+        sure = [c for c in own if c.rig not in relieved or c.stamp < ends[c.rig] - SECOND]
+        return sure or own
 
     @property
     def best_crop(self) -> Closeup | None:
-        """The one in which the target is largest and surest."""
-        return max(self.own_crops, key=lambda c: c.score * min(c.box[2:]), default=None)
+        """One in which the target is large and sure. The very largest may hold something else."""
+        ranked = sorted(self.own_crops, key=lambda crop: -crop.score * min(crop.box[2:]))
+        return ranked[len(ranked) // 10] if ranked else None
 
     @property
     def files(self) -> dict[str, Path]:

@@ -18,6 +18,7 @@ from uav_perception.outputs.record.route import Fix, fix_at
 
 Row = TypeVar("Row")
 _MAP = np.array([440, 220])
+_TEXT = 800  # characters of notes that fit on the page
 _SMALLEST_SPAN = 150.0  # metres
 
 
@@ -35,6 +36,7 @@ def report(incident: Incident, fixes: list[Fix]) -> bytes:
         all_sensors=[sensor.name for sensor in incident.site.sensors],
         events=_abridged(events, 6),
         actions=_abridged(incident.actions, 6),
+        longest_text=_TEXT // np.clip(sum(bool(deed.text) for deed in incident.actions), 1, 7),
         health=_abridged(incident.health, 4),
         fixes=placed or fixes,
         plan=_plan(incident, placed) if placed else None,

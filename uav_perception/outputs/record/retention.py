@@ -112,8 +112,7 @@ class Retention:
             ("actions", old, self._age, "1"),
         ):
             gaps = list(self._gaps(levels, newest - int(age * SECOND)))
-            delete: Callable[[sqlite3.Connection], bool] = partial(_delete_rows, table, test, gaps)
-            while gaps and self._journal.attempt(delete):
+            while self._journal.attempt(partial(_delete_rows, table, test, gaps)):
                 time.sleep(0.02)  # lets other writers in
         while self._journal.attempt(_release_pages):
             time.sleep(0.02)
@@ -174,7 +173,7 @@ def _delete_incident(db: sqlite3.Connection, alert_id: int) -> bool:
 def _delete_rows(
     table: str, test: str, gaps: list[tuple[int, int]], db: sqlite3.Connection
 ) -> bool:
-    """Some of them. Gaps that are done are taken off the list."""
+    """Some of them. Gaps that are done are taken off the list. True if any is left."""
     rows = f"SELECT rowid FROM {table} WHERE stamp > ? AND stamp < ? AND {test} LIMIT ?"
     left = _ROWS
     for _ in range(min(len(gaps), _GAPS)):
@@ -184,7 +183,7 @@ def _delete_rows(
         if not left:
             break
         gaps.pop()
-    return True
+    return bool(gaps)
 
 
 def _release_pages(db: sqlite3.Connection) -> bool:
