@@ -82,7 +82,9 @@ class Probe:
             RadarPlot(300 + 80 * (n // 10) + drift, 0.25 * (n % 10) - 1.1, 0.1)
             for n in range(self.targets)
         )
-        self._radar.publish(to_message(RadarReport(time.time_ns(), "swarm", plots)))
+        report = to_message(RadarReport(time.time_ns(), "swarm", plots))
+        report.header.frame_id = "swarm"
+        self._radar.publish(report)
 
     def _count(self, message: Any) -> None:
         for status in message.status:
@@ -104,7 +106,7 @@ def running(*command: object, **environment: str) -> Iterator[psutil.Popen]:
 
 async def view(url: str, seconds: float) -> None:
     """Takes all that `VIEWERS` pages would."""
-    end, seen = time.monotonic() + seconds, {"bytes": 0, "tracks": 0}
+    end, seen = time.monotonic() + seconds, {"bytes": 0}
 
     async def one(web: aiohttp.ClientSession) -> None:
         async with web.ws_connect(f"{url}api/live") as link:
@@ -147,7 +149,7 @@ def alert_latencies(page: Page, probe: Probe, count: int) -> list[float]:
 
 def time_to_banner(page: Page, process: psutil.Process, words: str) -> float:
     """The process hangs, which is harder to notice than its death."""
-    page.wait_for_selector("#banner", state="hidden", timeout=60_000)
+    page.locator("#banner", has_text=words).wait_for(state="hidden")
     page.evaluate(WHEN_DRAWN, ["#banner:not([hidden])", words])
     stopped = time.time()
     process.send_signal(signal.SIGSTOP)
@@ -198,7 +200,7 @@ def main() -> None:
             executable_path=shutil.which("chromium"), args=QUIET.split()
         )
         (page := browser.new_page()).goto(url)
-        page.wait_for_selector(".track .symbol")
+        page.locator(".track").nth(TRACKS * 9 // 10).wait_for(state="attached")
         spread = np.percentile(alert_latencies(page, probe, arguments.alerts), (50, 95, 100))
         print("alert to page, ms: median {:.0f}, 95% {:.0f}, worst {:.0f}".format(*spread))
         for name, process, words in (
@@ -207,6 +209,7 @@ def main() -> None:
             ("server", nodes["console"], "NO CONNECTION"),
         ):
             print(f"{name} stopped to banner: {time_to_banner(page, process, words):.2f} s")
+            page.wait_for_timeout(3000)
         for _ in range(VIEWERS - 1):
             browser.new_page().goto(url)
         with phase(f"{VIEWERS} Chromium pages on this computer", probe, nodes["console"]):

@@ -30,7 +30,8 @@ function evidenceBars(evidence) {
 function squareAround([x, y, w, h], { width, height }) {
   const wanted = 8 * Math.ceil(Math.max(2.2 * w * width, 2.2 * h * height, 24) / 8);
   const side = Math.min(wanted, width, height);
-  const start = (middle, whole) => Math.round(Math.min(Math.max(middle * whole - side / 2, 0), whole - side));
+  const start = (middle, whole) =>
+    Math.round(Math.min(Math.max(middle * whole - side / 2, 0), whole - side));
   return [start(x + w / 2, width), start(y + h / 2, height), side];
 }
 
@@ -68,14 +69,26 @@ function threatCard(first, actions) {
   const follow = button("button", "Follow", (own) => actions.follow(own.track));
   const seen = el("span.seen", icon("good"), "Acknowledged");
   const buttons = el("footer", acknowledge, seen, overrule, follow);
-  const element = el("article.card", el("header", title, since), what, closeups.element, list, evidence, buttons);
+  const element = el(
+    "article.card",
+    el("header", title, since),
+    what,
+    closeups.element,
+    list,
+    evidence,
+    buttons,
+  );
   element.dataset.alert = alert.id;
   element.onclick = () => actions.choose(alert.track, true);
 
   function update(newest) {
     alert = newest;
     const { live: track, level, ended, now } = alert;
-    const tag = words.isTest(alert) ? "TEST" : alert.mode === "live" ? "" : alert.mode.toUpperCase();
+    const tag = words.isTest(alert)
+      ? "TEST"
+      : alert.mode === "live"
+        ? ""
+        : alert.mode.toUpperCase();
     element.dataset.level = level;
     element.classList.toggle("sounding", alert.sounding);
     element.classList.toggle("ended", ended);
@@ -85,9 +98,12 @@ function threatCard(first, actions) {
       tag && el("span.tag", tag),
     ]);
     setText(since, words.clockTime(alert.began));
-    setText(what, words.threat(alert, Boolean((track ?? alert).position)));
+    setText(what, words.threat(alert));
     closeups.show(alert.closeups, now);
-    const entry = alert.entry > 0 ? `In ${Math.ceil(alert.entry)} s` : alert.entry === 0 && "Has entered";
+    const entry =
+      alert.entry > 0
+        ? `In ${Math.ceil(alert.entry)} s`
+        : alert.entry === 0 && (words.isPlaced(alert) ? "Has entered" : "May have entered");
     const rows = [
       ended ? ["Ended", words.ENDINGS[alert.reason] ?? alert.reason] : ["Entry", entry],
       ...trackFacts(track ?? alert),
@@ -95,7 +111,11 @@ function threatCard(first, actions) {
       ["Drone", `${words.percent((track ?? alert).drone)} likely`],
       ["Seen by", (track ?? alert).sensors.join(", ")],
     ];
-    refill(list, level === "alarm" ? rows : rows.filter(([name]) => !ONLY_FOR_ALARMS.includes(name)), facts);
+    refill(
+      list,
+      level === "alarm" ? rows : rows.filter(([name]) => !ONLY_FOR_ALARMS.includes(name)),
+      facts,
+    );
     const chances = Object.keys(track?.evidence ?? {}).length && track.evidence;
     refill(evidence, chances || alert.evidence, (own) =>
       chances ? evidenceBars(own) : own.map((line) => el("li", line)),
@@ -124,10 +144,17 @@ export function showAlerts(alerts, tracks, actions) {
   keepList($("cards"), alerts, (alert) =>
     alert.level === "coverage" ? coverageCard() : threatCard(alert, actions),
   );
-  keepList($("overruled"), tracks.filter((track) => track.overruled), ({ id }) => {
-    const undo = el("button", { onclick: () => actions.restore(id) }, "Undo");
-    return { element: el("p", `Track ${words.shortId(id)} is silenced: not a drone`, undo), update() {} };
-  });
+  keepList(
+    $("overruled"),
+    tracks.filter((track) => track.overruled),
+    ({ id }) => {
+      const undo = el("button", { onclick: () => actions.restore(id) }, "Undo");
+      return {
+        element: el("p", `Track ${words.shortId(id)} is silenced: not a drone`, undo),
+        update() {},
+      };
+    },
+  );
 }
 
 export function showChosen(track, actions) {
@@ -137,10 +164,19 @@ export function showChosen(track, actions) {
     const overrule = el("button", { onclick: () => actions.toggleOverruled(id) });
     const follow = el("button", { onclick: () => actions.follow(id) }, "Follow");
     const close = iconButton("bad", "Close", () => actions.choose(null));
-    const element = el("div", el("header", title, close), list, evidence, el("footer", overrule, follow));
+    const element = el(
+      "div",
+      el("header", title, close),
+      list,
+      evidence,
+      el("footer", overrule, follow),
+    );
     function update(own) {
       setText(title, `${tagOf(own)} ${words.shortId(id)}`);
-      const more = [["Drone", `${words.percent(own.drone)} likely`], ["Seen by", own.sensors.join(", ")]];
+      const more = [
+        ["Drone", `${words.percent(own.drone)} likely`],
+        ["Seen by", own.sensors.join(", ")],
+      ];
       refill(list, [...trackFacts(own), ...more], facts);
       refill(evidence, own.evidence, evidenceBars);
       setText(overrule, own.overruled ? "Undo “not a drone”" : "Not a drone");

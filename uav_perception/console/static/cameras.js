@@ -18,15 +18,13 @@ class Screen {
     this.canvas = el("canvas", { width: 640, height: 512, ariaLabel: name, role: "img" });
     this.notice = el("div.notice", { hidden: true });
     this.task = el("span");
-    const zoom = (name, title, factor) => iconButton(name, title, () => this.#steer([0, 0], factor));
+    const zoom = (name, title, factor) =>
+      iconButton(name, title, () => this.#steer([0, 0], factor));
     const buttons = el(
       "div.screen-buttons",
       rig.driven && zoom("plus", `Zoom ${rig.name} in`, ZOOMS["+"]),
       rig.driven && zoom("minus", `Zoom ${rig.name} out`, ZOOMS["-"]),
-      iconButton("swap", "Swap the sizes of the map and the cameras", () => {
-        actions.swap();
-        this.element.scrollIntoView({ block: "nearest", inline: "nearest" });
-      }),
+      iconButton("swap", "Enlarge, or shrink again", () => this.#enlarge()),
     );
     const caption = el("figcaption", el("b", name), this.task);
     this.element = el("figure.screen", this.canvas, this.notice, caption, buttons);
@@ -45,7 +43,8 @@ class Screen {
     const bitmap = await decodePicture(picture.data);
     if (number === this.#count && picture.box) {
       const { canvas } = this;
-      const scale = Math.min(canvas.clientWidth / bitmap.width, canvas.clientHeight / bitmap.height) || 1;
+      const scale =
+        Math.min(canvas.clientWidth / bitmap.width, canvas.clientHeight / bitmap.height) || 1;
       const [width, height] = [scale * bitmap.width, scale * bitmap.height];
       [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
       this.element.style.setProperty("--shape", bitmap.width / bitmap.height);
@@ -66,13 +65,22 @@ class Screen {
   showHealth({ faults, ages, mounts, poses }, silence) {
     const stale = silence > 0 || faults[this.part] === "no picture";
     const cause = stale ? "NO LIVE PICTURE" : (faults[this.part] ?? "").toUpperCase();
-    const age = this.part in ages ? `Last seen ${duration(ages[this.part] + silence)} ago` : "None has come";
+    const age =
+      this.part in ages ? `Last seen ${duration(ages[this.part] + silence)} ago` : "None has come";
     this.element.classList.toggle("stale", stale);
     this.notice.hidden = !cause;
     refill(this.notice, [cause, stale && age], () => [el("b", cause), stale && el("span", age)]);
     const zoom = this.rig.mounted && poses[this.rig.name]?.[2];
     const words = [mounts[this.rig.name]?.task, zoom && `${zoom.toFixed(1)}×`].filter(Boolean);
     setText(this.task, stale ? "" : words.map((word) => ` · ${word}`).join(""));
+  }
+
+  #enlarge() {
+    const small = $("cameras").children.length > 2 && !this.element.matches(".main");
+    $("cameras").querySelector(".main").classList.remove("main");
+    this.element.classList.add("main");
+    this.actions.swap(small || undefined);
+    this.element.scrollIntoView({ block: "nearest", inline: "nearest" });
   }
 
   #onScreen([x, y]) {
@@ -97,8 +105,17 @@ class Screen {
   #drawBox(pen, { box, label }, level) {
     const [outline, colour] = [this.#outline(box), COLOURS[level ?? "plain"]];
     const [left, top, width, height] = outline;
-    if (left + width < 0 || top + height < 0 || left > this.#shown.width || top > this.#shown.height) return;
-    for (const [strokeStyle, extra] of [["#000a", 2], [colour, 0]]) {
+    if (
+      left + width < 0 ||
+      top + height < 0 ||
+      left > this.#shown.width ||
+      top > this.#shown.height
+    )
+      return;
+    for (const [strokeStyle, extra] of [
+      ["#000a", 2],
+      [colour, 0],
+    ]) {
       Object.assign(pen, { strokeStyle, lineWidth: (level ? 2.5 : 1) + extra });
       pen.strokeRect(...outline);
     }
@@ -159,11 +176,14 @@ export class Cameras {
       }
     });
     for (const { element } of this.screens) watcher.observe($("cameras").appendChild(element));
+    (this.screens.find((own) => own.rig.driven) ?? this.screens[0])?.element.classList.add("main");
   }
 
   /** Only pictures that someone can see are sent. */
   get wanted() {
-    const seen = document.hidden ? [] : this.screens.filter((own) => this.#visible.has(own.element));
+    const seen = document.hidden
+      ? []
+      : this.screens.filter((own) => this.#visible.has(own.element));
     return [...new Set(seen.map((own) => own.rig.name))];
   }
 

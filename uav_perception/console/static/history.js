@@ -31,8 +31,15 @@ function heading(own) {
 }
 
 function gist(own) {
-  const what = own.level === "coverage" ? `${own.sensors.map(words.partName)} failed` : words.capital(own.label);
-  return [what, own.zones.join(", "), own.ended ? words.duration(own.seen - own.began) : "still open"];
+  const what =
+    own.level === "coverage"
+      ? `${own.sensors.map(words.partName)} failed`
+      : words.capital(own.label);
+  return [
+    what,
+    own.zones.join(", "),
+    own.ended ? words.duration(own.seen - own.began) : "still open",
+  ];
 }
 
 async function search(older) {
@@ -48,7 +55,11 @@ async function search(older) {
 
 function showFound() {
   const rows = found.map((own) => {
-    const marks = [own.pinned && "Pinned", own.verdict && `Verdict: ${own.verdict}`, own.sounding && "Not acknowledged"];
+    const marks = [
+      own.pinned && "Pinned",
+      own.verdict && `Verdict: ${own.verdict}`,
+      own.sounding && "Not acknowledged",
+    ];
     const row = el(
       "button",
       { onclick: () => open(own.id).catch(failed), ariaPressed: String(own.id === current) },
@@ -66,7 +77,10 @@ function showFound() {
 
 async function open(id) {
   current = id;
-  const [incident, pictures] = await Promise.all([ask(`api/incidents/${id}`), ask(`api/incidents/${id}/tracks`)]);
+  const [incident, pictures] = await Promise.all([
+    ask(`api/incidents/${id}`),
+    ask(`api/incidents/${id}/tracks`),
+  ]);
   if (id !== current) return;
   $("incident").hidden = false;
   $("no-incident").hidden = true;
@@ -88,7 +102,9 @@ function timeline({ events, actions, health }) {
     `${DEEDS[action] ?? words.capital(action)}${text && `: ${text}`}${who && ` (${who})`}`;
   const sensors = ({ failed }) =>
     failed.length ? `Not working: ${failed.map(words.partName).join(", ")}` : "All sensors working";
-  const changes = health.filter((own, index) => !index || sensors(own) !== sensors(health[index - 1]));
+  const changes = health.filter(
+    (own, index) => !index || sensors(own) !== sensors(health[index - 1]),
+  );
   const rows = [
     ...events.map((own) => [own.stamp, eventText(own)]),
     ...actions.map((own) => [own.stamp, deed(own)]),
@@ -99,7 +115,8 @@ function timeline({ events, actions, health }) {
 
 function show(incident) {
   const { id, began, pinned, verdict } = incident;
-  const mark = (change) => ask(`api/incidents/${id}`, change).then((own) => id === current && show(own));
+  const mark = (change) =>
+    ask(`api/incidents/${id}`, change).then((own) => id === current && show(own));
   $("incident").dataset.level = incident.level;
   const title = [...gist(incident), `${words.day(began)} ${words.clockTime(began)} UTC`];
   $("incident-title").replaceChildren(heading(incident), title.filter(Boolean).join(" · "));
@@ -109,14 +126,23 @@ function show(incident) {
   setText($("pin"), pinned ? "Pinned" : "Pin");
   refill($("exports"), id, () =>
     Object.entries(EXPORTS).map(([kind, name]) =>
-      el("a.button", { href: `api/incidents/${id}/export.${kind}`, download: "" }, icon("save"), name),
+      el(
+        "a.button",
+        { href: `api/incidents/${id}/export.${kind}`, download: "" },
+        icon("save"),
+        name,
+      ),
     ),
   );
-  refill($("verdicts"), incident.verdicts, (names) => names.map((value) => el("button", { value }, words.capital(value))));
-  $("verdicts").hidden = $("verdicts").previousElementSibling.hidden = incident.level === "coverage";
+  refill($("verdicts"), incident.verdicts, (names) =>
+    names.map((value) => el("button", { value }, words.capital(value))),
+  );
+  $("verdicts").hidden = $("verdicts").previousElementSibling.hidden =
+    incident.level === "coverage";
   for (const button of $("verdicts").children) {
     button.ariaPressed = String(button.value === verdict);
-    button.onclick = () => mark({ verdict: button.value === verdict ? "" : button.value }).catch(failed);
+    button.onclick = () =>
+      mark({ verdict: button.value === verdict ? "" : button.value }).catch(failed);
   }
   const rows = timeline(incident).map(([stamp, text]) => {
     const time = el("time", { title: words.day(stamp) }, words.clockTime(stamp));

@@ -12,9 +12,11 @@ export async function ask(path, body) {
     headers: { "Content-Type": "application/json" },
     body: JSON.stringify(body),
   };
-  const response = await fetch(path, { signal: AbortSignal.timeout(15_000), ...sending }).catch(() => {
-    throw new Error("the server does not answer");
-  });
+  const response = await fetch(path, { signal: AbortSignal.timeout(15_000), ...sending }).catch(
+    () => {
+      throw new Error("the server does not answer");
+    },
+  );
   if (response.ok) return response.json();
   if (response.status === 401 && !$("sign-in").open) $("sign-in").showModal();
   throw Object.assign(new Error(await response.text()), { status: response.status });

@@ -36,13 +36,17 @@ const actions = {
   },
   overrule: (target) => command({ action: "overrule", target }),
   restore: (target) => command({ action: "restore", target }),
-  toggleOverruled: (id) => trackOf(id) && actions[trackOf(id).overruled ? "restore" : "overrule"](id),
+  toggleOverruled: (id) =>
+    trackOf(id) && actions[trackOf(id).overruled ? "restore" : "overrule"](id),
   pointed: () => $("pointed").value,
   point: (where, rig = actions.pointed()) =>
     rig && command({ action: "point", rig, ...where }, `Told ${rig} to point there`),
   follow: (target, rig = actions.pointed()) =>
-    rig && target && command({ action: "follow", rig, target }, `Told ${rig} to follow ${shortId(target)}`),
-  release: (rig = actions.pointed()) => rig && command({ action: "release", rig }, `Released ${rig}`),
+    rig &&
+    target &&
+    command({ action: "follow", rig, target }, `Told ${rig} to follow ${shortId(target)}`),
+  release: (rig = actions.pointed()) =>
+    rig && command({ action: "release", rig }, `Released ${rig}`),
   pick(id, rig) {
     actions.choose(id);
     actions.follow(id, rig);
@@ -53,7 +57,7 @@ const actions = {
     drawTracks();
     draw();
   },
-  swap: () => $("live").classList.toggle("swapped"),
+  swap: (wanted) => $("live").classList.toggle("swapped", wanted),
 };
 
 function build(site) {
@@ -63,9 +67,13 @@ function build(site) {
   cameras = new Cameras(site, actions);
   const point = ({ lng, lat }) => actions.point({ place: [lng, lat] });
   chart.map.on("click", ({ latlng }) => point(latlng));
-  $("map").onkeydown = ({ key, target }) => key === "Enter" && target === $("map") && point(chart.map.getCenter());
+  $("map").onkeydown = ({ key, target }) =>
+    key === "Enter" && target === $("map") && point(chart.map.getCenter());
   const driven = site.sensors.filter((sensor) => sensor.driven);
-  $("pointed").append(...driven.map(({ name }) => el("option", name)), el("option", { value: "" }, "nothing"));
+  $("pointed").append(
+    ...driven.map(({ name }) => el("option", name)),
+    el("option", { value: "" }, "nothing"),
+  );
   $("pointing").hidden = !driven.length;
   $("live").classList.toggle("swapped", !chart.placed.length && cameras.screens.length > 0);
   $("live").classList.toggle("no-cameras", !cameras.screens.length);
@@ -86,7 +94,8 @@ const TAKERS = {
     const ids = new Set(alerts.map((alert) => alert.id));
     state.alerts = alerts;
     for (const id of closeups.keys()) if (!ids.has(id)) closeups.delete(id);
-    for (const id of unsent) if (!alerts.some((own) => own.id === id && own.sounding)) unsent.delete(id);
+    for (const id of unsent)
+      if (!alerts.some((own) => own.id === id && own.sounding)) unsent.delete(id);
     const fresh = alerts.find((alert) => alert.sounding && !known.has(alert.id));
     if (!fresh) return;
     if (fresh.position) chart.reveal([fresh.position]);
@@ -103,18 +112,31 @@ function take(updates) {
 }
 
 function drawTracks() {
-  if (!$("live").hidden && !document.hidden) layer?.show(state.stamp, state.tracks, levels(), state.chosen);
+  if (!$("live").hidden && !document.hidden)
+    layer?.show(state.stamp, state.tracks, levels(), state.chosen);
 }
 
 /** The alerts with all that is known of them now, the most urgent first. */
 function currentAlerts() {
-  const rank = (own) => ["alarm", "caution", "lost", "coverage"].indexOf(own.ended ? "lost" : own.level);
+  const rank = (own) =>
+    ["alarm", "caution", "lost", "coverage"].indexOf(own.ended ? "lost" : own.level);
   const urgency = (own) => rank(own) - 10 * own.sounding;
   const alerts = state.alerts.map((alert) => {
     const live = alert.ended ? undefined : trackOf(alert.track);
     const sounding = alert.sounding && !unsent.has(alert.id);
     const now = (state.health?.now ?? 0) + link.silence;
-    return { ...alert, ...live?.approach, live, sounding, now, closeups: closeups.get(alert.id) };
+    const inPicture = alert.zones.every(
+      (zone) => zone === "everywhere" || state.site.regions.some((own) => own.name === zone),
+    );
+    return {
+      ...alert,
+      ...live?.approach,
+      live,
+      sounding,
+      now,
+      inPicture,
+      closeups: closeups.get(alert.id),
+    };
   });
   return alerts.sort((one, other) => urgency(one) - urgency(other) || other.began - one.began);
 }
@@ -141,9 +163,20 @@ function draw() {
   chart.showHealth(health);
   const alarms = alerts.filter((alert) => alert.level === "alarm" && !alert.ended);
   chart.showThreatened(alarms.flatMap((alert) => alert.now_zones ?? alert.zones));
+  const wanted = [...alarms.map((alert) => alert.live), trackOf(state.chosen)];
+  if (alarms.every((alert) => alert.live))
+    chart.keepInView(wanted.map((own) => own?.position).filter(Boolean));
   cameras.showHealth(health, link.silence);
   const mount = health.mounts[actions.pointed()];
-  setText($("task"), mount ? mount.task + (mount.track === "0" ? "" : ` ${shortId(mount.track)}`) : "");
+  const doing = mount
+    ? [
+        mount.task,
+        mount.track !== "0" && shortId(mount.track),
+        mount.problem && `(${mount.problem})`,
+      ]
+    : [];
+  setText($("task"), doing.filter(Boolean).join(" "));
+  $("task").classList.toggle("trouble", Boolean(mount?.problem) || mount?.task === "not answering");
   $("release").hidden = !mount;
 }
 
@@ -182,7 +215,8 @@ const KEYS = {
 };
 
 addEventListener("keydown", (event) => {
-  const typing = event.target.matches("input:not([type=range], [type=checkbox])");
+  const choosing = event.target.matches("select") && event.key !== "a";
+  const typing = choosing || event.target.matches("input:not([type=range], [type=checkbox])");
   if (typing || event.ctrlKey || event.metaKey || event.altKey || event.repeat) return;
   KEYS[event.key.toLowerCase()]?.();
 });

@@ -12,6 +12,7 @@ const radians = (degrees) => (degrees * Math.PI) / 180;
 const rings = (polygons) => polygons.map((polygon) => polygon.map((ring) => ring.map(at)));
 const drawn = (className) => ({ className, interactive: false, smoothFactor: 0.1 });
 const SMALLEST_VIEW = 200; // metres
+const APPROACH = 100; // metres that are shown north and south of a zone, where screens are short
 
 export function pin(place, html, options = {}) {
   const look = L.divIcon({ html, className: "pin", iconSize: [0, 0] });
@@ -19,7 +20,9 @@ export function pin(place, html, options = {}) {
 }
 
 function sector(centre, yaw, width, reach) {
-  const arc = Array.from({ length: 65 }, (_, i) => towards(centre, yaw + width * (i / 64 - 0.5), reach));
+  const arc = Array.from({ length: 65 }, (_, i) =>
+    towards(centre, yaw + width * (i / 64 - 0.5), reach),
+  );
   return (width >= 2 * Math.PI ? arc : [centre, ...arc]).map(at);
 }
 
@@ -47,7 +50,7 @@ export class SiteMap {
     this.ranges = L.layerGroup().addTo(this.map);
     for (const road of site.roads) L.polygon(rings(road), drawn("road")).addTo(this.map);
     const placed = site.sensors.filter((sensor) => sensor.position);
-    placed.forEach((sensor) => this.#addSensor(sensor));
+    placed.forEach((sensor) => this.#addSensor(sensor, site.zones.length > 0));
     site.zones.forEach((zone) => this.#addZone(zone));
     this.names = L.layerGroup().addTo(this.map);
     this.placed = placed;
@@ -75,7 +78,8 @@ export class SiteMap {
     if (!this.map.getSize().x) return;
     const bounds = L.latLngBounds([...this.#places, ...others].map(at));
     const { lat, lng } = bounds.isValid() ? bounds.getCenter() : at([0, 0]);
-    for (const half of [-SMALLEST_VIEW / 2, SMALLEST_VIEW / 2]) bounds.extend([lat + half, lng + half]);
+    for (const half of [-SMALLEST_VIEW / 2, SMALLEST_VIEW / 2])
+      bounds.extend([lat + half, lng + half]);
     this.map.fitBounds(bounds, { padding: [36, 36], animate: false });
   }
 
@@ -83,11 +87,21 @@ export class SiteMap {
     if (!places.every((place) => this.map.getBounds().contains(at(place)))) this.fit(places);
   }
 
+  /** Unless the operator has moved the map, it widens for `places`, and goes back afterwards. */
+  keepInView(places) {
+    if (this.#moved) return;
+    if (places.length) this.reveal(places);
+    else if (this.others.length) this.fit();
+  }
+
   /** A failed sensor's coverage is drawn hollow, and a mounted camera's follows its mount. */
   showHealth({ faults, poses }) {
     for (const { sensor, shape } of this.#covers.values()) {
       const parts = sensor.bands?.map((band) => `${sensor.name}/${band}`) ?? sensor.parts;
-      shape.getElement().classList.toggle("failed", parts.every((part) => part in faults));
+      shape.getElement().classList.toggle(
+        "failed",
+        parts.every((part) => part in faults),
+      );
       if (!sensor.mounted) continue;
       const [pan, , zoom] = poses[sensor.name] ?? [];
       const width = 2 * Math.atan(Math.tan(radians(sensor.fov ?? 1) / 2) / zoom);
@@ -102,29 +116,31 @@ export class SiteMap {
     }
   }
 
-  #addSensor(sensor) {
+  #addSensor(sensor, zoned) {
     const { position, reach } = sensor;
     const [yaw, camera] = [radians(90 - sensor.heading), sensor.kind === "camera"];
     const outline = sector(position, yaw, radians(sensor.fov ?? 360), reach);
-    const shape = L.polygon(sensor.mounted ? [] : outline, drawn(camera ? "cover camera" : "cover"));
+    const shape = L.polygon(
+      sensor.mounted ? [] : outline,
+      drawn(camera ? "cover camera" : "cover"),
+    );
     shape.addTo(this.map).getElement().classList.toggle("mounted", Boolean(sensor.mounted));
     this.#covers.set(sensor.name, { sensor, shape });
     this.#places.push(position);
-    if (camera) this.#places.push(towards(position, yaw, Math.min(0.8 * reach, 1000)));
-    else {
-      const name = el("span.reach-name", `${sensor.name} reach`);
-      pin(towards(position, sensor.fov < 360 ? yaw : radians(215), reach), name).addTo(this.map);
-    }
+    if (!zoned) this.#places.push(...outline.map(({ lng, lat }) => [lng, lat]));
   }
 
   #addZone(zone) {
     const shape = L.polygon(rings(zone.polygons), drawn("zone")).addTo(this.map);
     const corners = zone.polygons.flat(2);
-    const corner = corners.reduce((best, own) => (own[1] - own[0] > best[1] - best[0] ? own : best));
+    const corner = corners.reduce((best, own) =>
+      own[1] - own[0] > best[1] - best[0] ? own : best,
+    );
     const heights = el("small", ` ${zone.heights.map(Math.round).join("–")} m`);
     pin(corner, el("span.zone-name", zone.name, heights)).addTo(this.map);
     this.#zones.set(zone.name, shape);
-    for (const own of corners) this.#places.push(own);
+    for (const own of corners)
+      this.#places.push(own, [own[0], own[1] + APPROACH], [own[0], own[1] - APPROACH]);
   }
 
   #addControls() {
@@ -143,7 +159,8 @@ export class SiteMap {
     Object.assign(L.control({ position: "topright" }), { onAdd: () => buttons }).addTo(this.map);
     L.control.scale({ imperial: false, position: "bottomright", maxWidth: 140 }).addTo(this.map);
     if (!this.#places.length) {
-      const advice = "No sensor has a position in the site file, so tracks show only in the pictures.";
+      const advice =
+        "No sensor has a position in the site file, so tracks show only in the pictures.";
       this.map.getContainer().append(el("p.map-advice", advice));
     }
   }
@@ -153,13 +170,23 @@ export class SiteMap {
     const [step, view] = [roundStep(70 / scale), this.map.getBounds().pad(0.5)];
     const [west, south, east, north] = view.toBBoxString().split(",").map(Number);
     const lines = [];
-    for (let x = Math.ceil(west / step) * step; x < east; x += step) lines.push([[south, x], [north, x]]);
-    for (let y = Math.ceil(south / step) * step; y < north; y += step) lines.push([[y, west], [y, east]]);
+    for (let x = Math.ceil(west / step) * step; x < east; x += step)
+      lines.push([
+        [south, x],
+        [north, x],
+      ]);
+    for (let y = Math.ceil(south / step) * step; y < north; y += step)
+      lines.push([
+        [y, west],
+        [y, east],
+      ]);
     this.grid.setLatLngs(lines);
     this.ranges.clearLayers();
     for (let radius = step; radius <= 8 * step; radius += step) {
       L.circle([0, 0], { radius, ...drawn("range") }).addTo(this.ranges);
-      pin(towards([0, 0], radians(25), radius), el("span.range-name", metres(radius))).addTo(this.ranges);
+      pin(towards([0, 0], radians(25), radius), el("span.range-name", metres(radius))).addTo(
+        this.ranges,
+      );
     }
     this.#nameSensors(scale);
   }
@@ -172,11 +199,23 @@ export class SiteMap {
       const near = ([own]) => this.map.distance(at(own.position), at(sensor.position)) * scale < 70;
       (groups.find(near) ?? groups[groups.push([]) - 1]).push(sensor);
       pin(sensor.position, el("span.sensor-spot", icon("sensor"))).addTo(this.names);
+      if (sensor.kind === "camera" || sensor.reach * scale < 100) continue;
+      const edge = towards(
+        sensor.position,
+        radians(sensor.fov < 360 ? 90 - sensor.heading : 185),
+        sensor.reach,
+      );
+      pin(edge, el("span.reach-name", `${sensor.name} reach`)).addTo(this.names);
     }
     for (const group of groups) {
       const lowest = group.reduce((low, own) => (own.position[1] < low.position[1] ? own : low));
-      const names = group.slice(0, 5).map((own) => own.name).join(" · ");
-      pin(lowest.position, el("span.sensor-name", names, group.length > 5 && " …")).addTo(this.names);
+      const names = group
+        .slice(0, 5)
+        .map((own) => own.name)
+        .join(" · ");
+      pin(lowest.position, el("span.sensor-name", names, group.length > 5 && " …")).addTo(
+        this.names,
+      );
     }
   }
 }

@@ -21,11 +21,18 @@ export class Replay {
     this.chart = new SiteMap(element, site);
     this.layer = new TrackLayer(this.chart.map, site.warning_time);
     const ours = new Set(incident.events.map((event) => event.track));
-    const route = pictures.flatMap(({ tracks }) => tracks.filter((own) => ours.has(own.id) && own.position));
+    const route = pictures.flatMap(({ tracks }) =>
+      tracks.filter((own) => ours.has(own.id) && own.position),
+    );
     this.chart.fit(route.map((track) => track.position));
 
     this.videos = clips.map(({ name, start }) => {
-      const video = el("video", { src: file(name), muted: true, playsInline: true, preload: "auto" });
+      const video = el("video", {
+        src: file(name),
+        muted: true,
+        playsInline: true,
+        preload: "auto",
+      });
       video.onloadeddata = () => this.#show(this.moment);
       video.ondblclick = () => video.requestFullscreen();
       return { video, start };
@@ -36,7 +43,11 @@ export class Replay {
     $("clips").replaceChildren(...(figures.length ? figures : [el("p", "No clip was kept.")]));
     const buttons = crops.map(({ name, stamp, rig, band }) => {
       const title = `${rig} ${BANDS[band]} at ${clockTime(stamp)}`;
-      return el("button", { title, onclick: () => this.#show(stamp) }, el("img", { src: file(name), alt: title }));
+      return el(
+        "button",
+        { title, onclick: () => this.#show(stamp) },
+        el("img", { src: file(name), alt: title }),
+      );
     });
     $("crops").replaceChildren(...buttons);
 
@@ -73,14 +84,18 @@ export class Replay {
     this.moment = moment;
     $("moment").value = moment - this.start;
     const offset = Math.round(moment - this.incident.began);
-    setText($("replay-time"), `${clockTime(moment)} UTC (${offset < 0 ? "−" : "+"}${Math.abs(offset)} s)`);
+    setText(
+      $("replay-time"),
+      `${clockTime(moment)} UTC (${offset < 0 ? "−" : "+"}${Math.abs(offset)} s)`,
+    );
     this.#showMap(moment);
     for (const { video, start } of this.videos) {
       const time = moment - start;
       const within = time >= 0 && !(time > video.duration);
       const playing = within && Boolean(this.#timer);
       video.classList.toggle("outside", !within);
-      if (within && Math.abs(video.currentTime - time) > (playing ? SLIP : 0.01)) video.currentTime = time;
+      if (within && Math.abs(video.currentTime - time) > (playing ? SLIP : 0.01))
+        video.currentTime = time;
       if (playing && video.paused) video.play().catch(() => {}); // a pause may overtake it
       if (!playing) video.pause();
     }
@@ -88,16 +103,27 @@ export class Replay {
 
   #showMap(moment) {
     const latest = (list) => list.findLast(({ stamp }) => stamp <= moment);
-    const recent = this.pictures.filter(({ stamp }) => stamp <= moment && moment - stamp < TRAIL_SECONDS);
-    const trails = new Map((recent.at(-1)?.tracks ?? []).map((track) => [track.id, { ...track, trail: [] }]));
+    const recent = this.pictures.filter(
+      ({ stamp }) => stamp <= moment && moment - stamp < TRAIL_SECONDS,
+    );
+    const trails = new Map(
+      (recent.at(-1)?.tracks ?? []).map((track) => [track.id, { ...track, trail: [] }]),
+    );
     for (const { tracks } of recent) {
       for (const { id, position } of tracks) if (position) trails.get(id)?.trail.push(position);
     }
     const event = latest(this.incident.events);
     const open = event && event.event !== "end" && event.level !== "coverage";
-    this.layer.show(moment, [...trails.values()], new Map(open ? [[event.track, event.level]] : []));
+    this.layer.show(
+      moment,
+      [...trails.values()],
+      new Map(open ? [[event.track, event.level]] : []),
+    );
     this.chart.showThreatened(open && event.level === "alarm" ? event.zones : []);
     const failed = latest(this.incident.health)?.failed ?? [];
-    this.chart.showHealth({ faults: Object.fromEntries(failed.map((part) => [part, ""])), poses: {} });
+    this.chart.showHealth({
+      faults: Object.fromEntries(failed.map((part) => [part, ""])),
+      poses: {},
+    });
   }
 }

@@ -36,7 +36,9 @@ function showState() {
   Object.assign($("sound"), { hidden: false, className: blocked ? "blocked" : "" });
   $("sound").title = blocked ? "The browser blocks sound until you press something" : "Hear it";
   refill($("sound"), blocked, () =>
-    blocked ? [icon("mute"), el("span", "SOUND OFF", el("span.wide", ": press here"))] : [icon("loud"), "Sound on"],
+    blocked
+      ? [icon("mute"), el("span", "SOUND OFF", el("span.wide", ": press here"))]
+      : [icon("loud"), "Sound on"],
   );
 }
 

@@ -16,7 +16,9 @@ const MODES = {
 };
 
 function faultList(faults) {
-  const named = Object.entries(faults).map(([part, cause]) => `${words.partName(part)} (${cause})`);
+  const named = Object.entries(faults).map(
+    ([part, cause]) => words.partName(part) + (cause === "failed" ? "" : ` (${cause})`),
+  );
   return named.slice(0, 4).join(", ") + (named.length > 4 ? ` and ${named.length - 4} more` : "");
 }
 
@@ -24,7 +26,10 @@ export function showBanner(health, link) {
   const lines = [];
   if (link.silence) {
     const cause = link.refusal || `nothing for ${words.duration(link.silence)}`;
-    lines.push(["NO CONNECTION TO THE SERVER", `${words.capital(cause)}. This screen is not live.`]);
+    lines.push([
+      "NO CONNECTION TO THE SERVER",
+      `${words.capital(cause)}. This screen is not live.`,
+    ]);
   } else if (health) {
     if (health.fusion !== "working") {
       const title = health.fusion === "stopped" ? "FUSION HAS STOPPED" : "WAITING FOR FUSION";
@@ -44,21 +49,34 @@ export function showHeadline(alerts, health, blind) {
   const threats = alerts.filter((alert) => alert.level !== "coverage");
   const [first, failed] = [threats[0], Object.keys(health?.faults ?? {}).length];
   const alarm = first && (first.sounding || (first.level === "alarm" && !first.ended));
-  const state = alarm ? "alarm" : blind ? "unknown" : first ? "caution" : failed ? "degraded" : "clear";
+  const state = alarm
+    ? "alarm"
+    : blind
+      ? "unknown"
+      : first
+        ? "caution"
+        : failed
+          ? "degraded"
+          : "clear";
   let summary = blind ? "The sky is not being watched from here" : "No threat in any zone";
   let detail = blind ? "" : "All sensors are working";
   if (state === "degraded") {
-    [summary, detail] = ["A drone could be missed", `${words.counted(failed, "sensor")} not working`];
+    [summary, detail] = [
+      "A drone could be missed",
+      `${words.counted(failed, "sensor")} not working`,
+    ];
   } else if (first && state !== "unknown") {
     const track = first.live ?? first;
-    summary = words.threat(first, Boolean(track.position));
+    summary = words.threat(first);
     detail = [
       (blind || first.ended) && "Last known",
       (track.position || track.azimuth != null) && words.whereabouts(track),
       track.position && `${words.height(track)} up`,
       track.velocity && words.course(track),
       threats.length > 1 && `and ${words.counted(threats.length - 1, "more alert")}`,
-    ].filter(Boolean).join("  ·  ");
+    ]
+      .filter(Boolean)
+      .join("  ·  ");
   }
   const lost = state === "caution" && first.ended && "LOST";
   const title = alarm && words.isTest(first) ? "TEST ALARM" : lost || STATES[state][0];
@@ -78,7 +96,11 @@ export function showHeadline(alerts, health, blind) {
 export function showSensors(site, health, link) {
   const blind = link.silence > 0 || health.fusion !== "working";
   const rows = site.sensors.flatMap(({ kind, parts }) =>
-    parts.map((part) => ({ part, kind, fault: (!link.silence && health.faults[part]) || (blind ? "not known" : "") })),
+    parts.map((part) => ({
+      part,
+      kind,
+      fault: (!link.silence && health.faults[part]) || (blind ? "not known" : ""),
+    })),
   );
   rows.sort((one, other) => Boolean(other.fault) - Boolean(one.fault));
   const working = rows.filter((row) => !row.fault).length;
@@ -93,9 +115,7 @@ export function showSensors(site, health, link) {
       ),
     ),
   );
-  const mounts = Object.entries(health.mounts).map(([rig, mount]) => [`${rig} mount`, mount.problem]);
-  const problems = [...mounts, ...Object.entries(health.problems)].filter(([, problem]) => problem);
-  refill($("problems"), problems.sort(), () =>
+  refill($("problems"), Object.entries(health.problems).sort(), (problems) =>
     problems.map(([name, problem]) => el("li", el("b", name.replace("/uav/", "")), ` ${problem}`)),
   );
 }

@@ -39,7 +39,9 @@ export class TrackLayer {
       const matters = level !== "plain" || track.id === chosen;
       before.delete(track.id);
       this.#drawn.set(track.id, own);
-      const place = track.position ? this.#place(own, track, stamp, matters) : this.#bear(own, track);
+      const place = track.position
+        ? this.#place(own, track, stamp, matters)
+        : this.#bear(own, track);
       if (own.level !== level) this.#colour(own, level);
       own.marker.setLatLng(at(place)).setZIndexOffset(matters ? 2000 : 500);
       this.#dress(own, track, matters || tracks.length <= CROWD, track.id === chosen);
@@ -59,8 +61,12 @@ export class TrackLayer {
       past: [],
     };
     own.element = el("div.track", own.symbol, own.label);
-    own.marker = pin([0, 0], own.element, { interactive: true }).on("click", () => this.onChoose(id));
-    own.group = L.layerGroup([own.doubt, own.trail, own.path, own.bearing, own.marker]).addTo(this.map);
+    own.marker = pin([0, 0], own.element, { interactive: true }).on("click", () =>
+      this.onChoose(id),
+    );
+    own.group = L.layerGroup([own.doubt, own.trail, own.path, own.bearing, own.marker]).addTo(
+      this.map,
+    );
     return own;
   }
 
@@ -105,7 +111,11 @@ export class TrackLayer {
     element.classList.toggle("coasting", Boolean(track.coasting));
     element.classList.toggle("chosen", chosen);
     const name = level === "plain" ? tagOf(track) : `${level.toUpperCase()} ${shortId(track.id)}`;
-    const detail = !track.position ? "no range" : track.coasting ? "predicted" : `${height(track)} up`;
+    const detail = !track.position
+      ? "no range"
+      : track.coasting
+        ? "predicted"
+        : `${height(track)} up`;
     setText(label, labelled || track.overruled ? `${name} · ${detail}` : "");
   }
 }

@@ -23,7 +23,7 @@ export const partName = (part) => part.replace(/\/(.*)/, (_, own) => ` ${BANDS[o
 export const isTest = (alert) => alert.sensors.join() === "test" && alert.mode === "exercise";
 
 export function duration(seconds) {
-  if (seconds < 100) return `${Math.round(seconds)} s`;
+  if (seconds < 100) return `${Math.round(seconds)}\u00a0s`;
   return seconds < 6000 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
 }
 
@@ -52,8 +52,11 @@ export function course({ velocity }) {
   return `${Math.round(speed)} m/s towards ${compass(Math.atan2(velocity[1], velocity[0]))}`;
 }
 
+/** Whether it is known to be in its zones. A bearing only passes through them. */
+export const isPlaced = (alert) => Boolean((alert.live ?? alert).position) || alert.inPicture;
+
 /** Such as "Drone in runway", or "Drone enters runway in 8 s". */
-export function threat(alert, ranged) {
+export function threat(alert) {
   const what = alert.level === "alarm" ? "Drone" : "Possible drone";
   const zones = (alert.now_zones ?? alert.zones).filter((zone) => zone !== "everywhere").join(", ");
   if (alert.ended) {
@@ -61,5 +64,5 @@ export function threat(alert, ranged) {
   }
   if (!zones) return `${what} ${alert.zones.includes("everywhere") ? "detected" : "moving away"}`;
   if (alert.entry > 0) return `${what} enters ${zones} in ${Math.ceil(alert.entry)} s`;
-  return `${what} ${ranged ? "in" : "may be in"} ${zones}`;
+  return `${what} ${isPlaced(alert) ? "in" : "may be in"} ${zones}`;
 }
