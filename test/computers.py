@@ -34,12 +34,12 @@ def possible():
 
 def write_site(path, rigs, bands=("rgb", "ir")):
     """Rigs `rig0`, `rig1`... on `mast0`, `mast1`..., which all look at the simulated drone."""
-    places = [(-45, 15), (45, 345), (0, 0), (-90, 29), (90, 331)][:rigs]
+    places = [(-30, 12), (30, 348), (0, 0), (-60, 24), (60, 336)][:rigs]
     site = {
         "rigs": [
             {"name": f"rig{n}", "host": f"mast{n}", "position": [east, 0, 8], "heading": heading}
             | {"tilt": 7, "aim_error": 0.1, "reach": 400}
-            | {band: {"topic": f"/rig{n}/{band}", "fov": 24} for band in bands}
+            | {band: {"topic": f"/rig{n}/{band}", "fov": 28} for band in bands}
             for n, (east, heading) in enumerate(places)
         ],
         "record": {"folder": str(path.with_name("record"))},
