@@ -19,7 +19,8 @@ demo: setup
 	@echo "The annotated videos are $(DEMO_OUT)/annotated.mp4 and, from the mount, annotated-dome.mp4"
 
 test: lint
-	$(PRIVATE) $(BIN)/python -m pytest
+	bash resource/install-test-programs.sh
+	$(PRIVATE) PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pytest
 
 lint: setup .venv/.test
 	$(BIN)/ruff check .

@@ -15,6 +15,7 @@
 
   <exec_depend>builtin_interfaces</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
+  <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
@@ -23,14 +24,20 @@
   <exec_depend>rosgraph_msgs</exec_depend>
   <exec_depend>rosidl_default_runtime</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
+  <exec_depend>tf2_msgs</exec_depend>
+  <exec_depend>trajectory_msgs</exec_depend>
+  <exec_depend>visualization_msgs</exec_depend>
 
   <!-- What rosdep has no key for, or only too old a version of, is in requirements/no-rosdep.txt. -->
+  <exec_depend>python3-jinja2</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-onnxruntime-pip</exec_depend>
   <exec_depend>python3-opencv</exec_depend>
   <exec_depend>python3-rosbags-pip</exec_depend>
   <exec_depend>python3-pil</exec_depend>
+  <exec_depend>python3-requests</exec_depend>
   <exec_depend>python3-scipy</exec_depend>
+  <exec_depend>python3-serial</exec_depend>
   <exec_depend>python3-shapely</exec_depend>
   <exec_depend>python3-tqdm</exec_depend>
 

@@ -14,7 +14,7 @@ from uav_perception.pointing.servo import Servo
 from uav_perception.simulation.chases import steady_drone
 
 Gains = tuple[float, ...]
-TUNED = (3.5, 5.0, 0.1)  # by `tune`, on seeds 0 to 3
+TUNED = (3.5, 5.0, 0.305)  # by `tune`, on seeds 0 to 3
 NAMED = 0.8
 
 
@@ -80,7 +80,8 @@ def zoom(seeds: range) -> None:
     """The share of 0.5 m drones that are named, by the mount and by the same camera left wide."""
     site = trial_site()
     rig, here = site.rigs[0], np.array(site.rigs[0].position)
-    wide = site.with_only(rig.model_copy(update={"mount": None, "tilt": 9.0}), *site.radars)
+    fixed = rig.mount.model_copy(update={"zooms": (1.0,)})
+    wide = site.with_only(rig.model_copy(update={"mount": fixed}), *site.radars)
     trials = {"wide": (wide, (50, 75, 100, 150, 200, 300)), "zoom": (site, (300, 600, 1000, 1400))}
     for name, (own, distances) in trials.items():
         for distance in distances:

@@ -6,3 +6,4 @@ string mode               # "live", "exercise" (simulation or replay) or "unconf
 uint32 alarms             # count of open alarms
 uint32 cautions           # count of open cautions
 string[] silent_sensors   # those that have failed in any way; a camera is <rig>/rgb or <rig>/ir
+string[] unfaced_zones    # those from which every camera has turned away

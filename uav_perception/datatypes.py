@@ -257,6 +257,7 @@ SensorReport = (
 )
 Input = Frame | MountPose | SensorReport
 Report = Tracks | SensorReport
+Recorded = Input | Detections | Tracks  # an incident's bag has the last two in place of pictures
 
 
 @dataclass(frozen=True)
@@ -341,6 +342,7 @@ class SiteStatus:
     alarms: int
     cautions: int
     silent_sensors: tuple[str, ...]
+    unfaced_zones: tuple[str, ...] = ()
 
 
 Action = Literal["acknowledge", "overrule", "restore", "test", "point", "follow", "release"]

@@ -21,10 +21,10 @@ from uav_perception.datatypes import (
     Detections,
     Frame,
     FusedTracks,
-    Input,
     Mode,
     MountPose,
     Pair,
+    Recorded,
     Report,
     SiteStatus,
     State,
@@ -97,7 +97,9 @@ class Fusion:
         roads = [road.outline(site.origin) for road in site.roads]
         classer = Classer(sensors, site.fusion.weights, roads)
         self.intake = Intake(sensors, site.fusion.late_window)
-        self._fuser = Fuser(sensors, classer, first_id=first_id, own_ids=len(sensors) == 1)
+        self._fuser = Fuser(
+            sensors, classer, self.intake.faults, first_id=first_id, own_ids=len(sensors) == 1
+        )
         self._alerter = Alerter(site, airspace, self._mode, ids)
         self._coverage = Coverage(airspace, sensors, self._mode, ids)
         self._drill = Drill(site, ids)
@@ -152,11 +154,12 @@ class Fusion:
         """An alarm outranks a failed sensor, which outranks a caution."""
         levels, failed = self._alerter.levels, self._coverage.failed
         alarms, cautions = levels.count("alarm"), levels.count("caution")
-        blind = failed or self._turning.open
+        unfaced = tuple(self._turning.open)
+        blind = failed or unfaced
         state: State = (
             "alarm" if alarms else "degraded" if blind else "caution" if cautions else "clear"
         )
-        return SiteStatus(now, state, self._mode, alarms, cautions, failed)
+        return SiteStatus(now, state, self._mode, alarms, cautions, failed, unfaced)
 
 
 class Pipeline:
@@ -174,7 +177,7 @@ class Pipeline:
         self.fusion = Fusion(site, exercise=True)
 
     def run(
-        self, inputs: Iterable[tuple[int, Input | Detections | Tracks]], *, overlap: bool = True
+        self, inputs: Iterable[tuple[int, Recorded]], *, overlap: bool = True
     ) -> Iterator[Result]:
         """Results for inputs that are given with their times of arrival, in that order.
 
@@ -196,7 +199,7 @@ class Pipeline:
         return [line for faults in tallies for line in faults.summary()]
 
     def _steps(
-        self, inputs: Iterable[tuple[int, Input | Detections | Tracks]], searcher: Executor | None
+        self, inputs: Iterable[tuple[int, Recorded]], searcher: Executor | None
     ) -> Iterator[_Step]:
         def follow(rig: str, pairs: list[Pair], now: int) -> Iterator[_Step]:
             for pair in pairs:

@@ -1,5 +1,6 @@
 """Files that ship inside the package."""
 
+import os
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parent
@@ -11,3 +12,8 @@ MESSAGE_DEFINITIONS = _PACKAGE / "share" / "msg"
 DEFAULT_MODEL = _PACKAGE / "weights" / "model.onnx"
 SOUND_MODEL = _PACKAGE / "weights" / "sound.onnx"
 CHECK_PICTURE = _PACKAGE / "weights" / "check.png"
+
+
+def at_home(path: Path | str) -> Path:
+    """With `~` written out. `Path.expanduser` would raise for a name such as `~$site.yaml`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111

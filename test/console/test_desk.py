@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from uav_perception.console import wire
 from uav_perception.console.orders import Order
 from uav_perception.console.vitals import Vitals
-from uav_perception.datatypes import SECOND, Command, FusedTracks, SiteStatus
+from uav_perception.datatypes import SECOND, Command, FusedTracks, Sighting, SiteStatus, TrackState
+from uav_perception.outputs.record.entries import add_pictures
 from uav_perception.outputs.record.history import History
 from uav_perception.sitefile.loading import parse_site
 
@@ -82,12 +83,16 @@ def test_not_a_drone_silences_that_alarm_alone(console):
     assert sounding(console) == {2: True}
 
 
-def test_an_alarm_that_a_killed_fusion_left_open_ends_as_lost(console):
+def test_a_lost_alarm_says_where_it_was_last_seen_and_not_where_it_began(start):
+    console, pictures = start(), []
     console.desk.take_alert(alert(1))
-    for seconds in (0, 5):
-        console.desk.take_tracks(FusedTracks(time.time_ns() + seconds * SECOND, ()))
-    [shown] = newest(console, "alerts")
-    assert (shown["ended"], shown["reason"], shown["sounding"]) == (True, "lost", True)
+    for north, state in ((70, TrackState.CONFIRMED), (60, TrackState.COASTING)):
+        pictures.append(FusedTracks(time.time_ns(), (track(position=(5, north, 9), state=state),)))
+        console.desk.take_tracks(pictures[-1])
+    console.desk.take_alert(alert(1, "end", reason="lost"))
+    console.desk.journal.attempt(lambda db: add_pictures(db, pictures))
+    for own in (console, start()):
+        assert newest(own, "alerts")[0]["position"] == [5, 70, 9]
 
 
 def test_an_alert_is_on_disk_before_it_is_posted(console, monkeypatch):
@@ -133,6 +138,20 @@ def test_time_to_entry_and_place_follow_the_track(console):
     assert shown["id"] == str(BIG)
     assert shown["approach"]["entry"] == pytest.approx(5, abs=0.21)
     assert shown["approach"]["latitude_longitude"] == pytest.approx([56.00207, 12], abs=1e-5)
+
+
+def test_the_closeup_is_from_the_rig_that_sees_the_target_largest(console):
+    console.desk.take_alert(alert())
+    console.desk.take_tracks(
+        FusedTracks(0, (track(sightings=(Sighting("tower", 7), Sighting("dome", 7))),))
+    )
+    wide, zoomed = preview("tower"), preview("dome")
+    zoomed = replace(zoomed, tracks=(replace(zoomed.tracks[0], box=np.array([80.0, 84, 40, 32])),))
+    for own in (wide, zoomed, wide):
+        console.desk.take_preview(own)
+    shown = newest(console, "closeups")
+    assert shown["rig"] == "dome"
+    assert shown["pictures"][0]["focus"] == pytest.approx([0.1875, 0.25, 0.625, 0.5], abs=1e-3)
 
 
 def test_a_viewer_that_stalls_delays_nobody_and_costs_no_memory(console):

@@ -87,6 +87,16 @@ def test_only_alarms_sound_until_any_viewer_acknowledges(console, page, browser)
     command = sent(console, page.locator("#overruled button").click)
     assert (command.action, command.target) == ("restore", BIG)
 
+    console.tracks = ()
+    console.desk.take_alert(alert(5))
+    console.desk.take_alert(alert(5, "end", reason="lost"))
+    expect(page.locator(".track")).to_contain_text("last seen here")
+    expect(page.locator("#summary")).to_have_text("Drone lost near runway")
+    expect(page.locator("html")).to_have_attribute("data-sirens", "1")
+    console.desk.take_alert(alert(6, track_id=8, sensors=("test",), mode="exercise"))
+    expect(page.locator(".card")).to_have_count(2)
+    expect(page.locator("#state")).to_have_text("ALARM")
+
 
 def test_whatever_stops_is_shown_and_the_sky_is_not_called_clear(start, page):
     show(page, console := start())

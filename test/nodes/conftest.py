@@ -21,9 +21,9 @@ class Probe:
     def log(self):
         return (self.folder / "log").read_text()
 
-    def collect(self, kind, topic):
+    def collect(self, kind, topic, qos=1000):
         messages = []
-        self.node.create_subscription(kind, topic, messages.append, 1000)
+        self.node.create_subscription(kind, topic, messages.append, qos)
         return messages
 
     def until(self, done, patience=90):

@@ -20,6 +20,7 @@ from sensor_msgs.msg import CompressedImage, Image
 from uav_perception.msg import Alert, Detections, FusedTracks, SiteStatus, Tracks
 
 from uav_perception.datatypes import SECOND
+from uav_perception.nodes.base import kept
 from uav_perception.nodes.conversion import header
 from uav_perception.recordings.messages import stamp_of
 from uav_perception.simulation.airport import BAG_EPOCH
@@ -118,6 +119,13 @@ def test_a_live_camera_through_faults_and_a_restart(probe, tmp_path):
     node_process(launch, "tracker").kill()
     probe.until(lambda: tracks[-1].tracks[0].id != before)
     assert tracks[-1].tracks[0].id > before
+
+    alerts = probe.collect(Alert, "/uav/alerts", kept(1000))
+    probe.until(lambda: alerts and alerts[-1].track_id == tracks[-1].tracks[0].id)
+    orphan = alerts[-1].id
+    node_process(launch, "fusion").kill()
+    probe.until(lambda: (orphan, "lost") in {(own.id, own.reason) for own in alerts})
+    assert any(own.id > orphan and own.event == "new" for own in alerts)
 
     image.encoding = "hologram"
     probe.until(lambda: statuses[-1].state == "degraded" and "hologram" in detector()["message"])

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -95,13 +96,17 @@ def test_what_a_killed_fusion_node_left_open_ends_as_lost(journal, folder, site,
     for alert in (make.alert(1), make.alert(2), make.alert(3, **fault), make.alert(4, **fault)):
         journal.add_alert(alert)
     journal.attempt(lambda db: entries.add_pictures(db, [make.picture(7, 1, 2)]))
+    turned = fault | {"sensors": ("dome",), "reason": "turned away"}
+    for number, zone in ((5, "runway"), (6, "apron")):
+        journal.add_alert(make.alert(number, zones=(zone,), **turned))
+    statuses = (replace(make.status(s, "radar"), unfaced_zones=("apron",)) for s in range(60, 70))
+    news = [*(make.picture(s, 2) for s in range(60, 70)), *statuses]
     with closing(Journal(folder, site)) as restarted:
-        for own in (journal, restarted):
-            news = [n for s in range(60, 70) for n in (make.picture(s, 2), make.status(s, "radar"))]
-            ends = [end for item in news for end in own.end_lost(item)]
-            assert [(end.id, end.reason) for end in ends] == [(1, "lost"), (3, "lost")]
+        ends = [end for item in news for end in restarted.end_lost(item)]
+    assert [(end.id, end.reason) for end in ends] == [(1, "lost"), (3, "lost"), (5, "lost")]
+    journal.add_alert(ends[0])  # the console hears of it too
     assert [own.event for own in history.incident(1).events] == ["new", "end"]
-    assert (history.incident(1).summary.ended, pending(journal)) == (make.at(7), [1, 2, 4])
+    assert (history.incident(1).summary.ended, pending(journal)) == (make.at(7), [1, 2, 4, 6])
 
     journal.add_alert(make.alert(1, 80, "update"))  # fusion was alive after all
     assert history.incident(1).summary.ended is None

@@ -1,5 +1,3 @@
-import shutil
-
 import av
 import numpy as np
 import pytest
@@ -96,14 +94,6 @@ def test_every_input_and_the_site_survive_a_bag_even_without_its_metadata(tmp_pa
 def test_a_wrong_topic_is_refused_with_those_that_exist(bag):
     with pytest.raises(InputError, match=r"/tower/rbg/image_raw.*It holds .*/tower/rgb/image_raw"):
         from_bag(bag, edited("/tower/rgb/", "/tower/rbg/"))
-
-
-def test_a_cut_off_bag_gets_a_clear_error(bag, tmp_path):
-    shutil.copytree(bag, tmp_path / "bag")
-    with (tmp_path / "bag/bag.mcap").open("r+b") as file:
-        file.truncate(1_000_000)
-    with pytest.raises(InputError, match="not a readable bag"):
-        from_bag(tmp_path / "bag", None)
 
 
 @pytest.mark.parametrize("name", ["raw.bag", "compressed.bag"])

@@ -17,9 +17,9 @@ from uav_perception.datatypes import (
     AcousticReport,
     Band,
     Floats,
-    Input,
     LensReport,
     RadarReport,
+    Recorded,
     RfReport,
     Tracks,
     TrackState,
@@ -96,7 +96,7 @@ def from_sightings(
     return findings.settled()
 
 
-def from_inputs(site: Site, inputs: Iterable[tuple[int, Input]], path: Path3d) -> Findings:
+def from_inputs(site: Site, inputs: Iterable[tuple[int, Recorded]], path: Path3d) -> Findings:
     """Clock offsets are given against the first sensor's: the log's own is no concern of a site."""
     rows, views, lenses = _gather(site, inputs)
     findings = Findings()
@@ -139,13 +139,13 @@ def from_inputs(site: Site, inputs: Iterable[tuple[int, Input]], path: Path3d) -
 
 
 def _gather(
-    site: Site, inputs: Iterable[tuple[int, Input]]
+    site: Site, inputs: Iterable[tuple[int, Recorded]]
 ) -> tuple[dict[str, list[tuple[float, ...]]], dict[str, View], dict[tuple[str, Band], Lens]]:
     """Everything that each sensor saw: the fit finds out which of it was the drone."""
     rows: dict[str, list[tuple[float, ...]]] = defaultdict(list)
     views, lenses = {}, {}
 
-    def noted() -> Iterator[tuple[int, Input]]:
+    def noted() -> Iterator[tuple[int, Recorded]]:
         for time, item in inputs:
             if isinstance(item, RadarReport | AcousticReport | RfReport):
                 seen = ((item.stamp / SECOND, *own) for own in _measured(item))

@@ -1,5 +1,6 @@
 """Measures a mount's speeds, delays and fields of view, by turning it and watching the picture."""
 
+import logging
 import math
 from collections.abc import Generator
 from dataclasses import dataclass, field
@@ -24,6 +25,8 @@ _SETTLING, _LONGEST_BURST, _SHORTEST_BURST = 0.7, 2.0, 0.3  # seconds
 _ZOOM_STEPS, _SMOOTH_STEPS = 8, 20
 _SHIFT = 0.18  # of the picture's width, by which it is turned to measure its field
 _STALE = 1.0
+_SCALE_ERROR = 0.2
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -96,6 +99,11 @@ class MountSurvey:
         tangent = math.tan(Field(self._rig).halves(1)[0])
         slowest = 1 / (self._driver.steps[0] or _SMOOTH_STEPS)
         tangents = yield from self._tangents(slowest * 3, tangent)
+        if abs(math.log(tangents[self._main] / tangent)) > _SCALE_ERROR:
+            _log.warning(
+                "the field of view is far from the site file's: if that one is right, then the "
+                "driver's degrees are wrong, and with them the limits and bearings"
+            )
         tables = [(yield from self._speeds(0, tangents[self._main]))]
         tables.append((yield from self._speeds(1, tangents[self._main])))
         zooms = [tangents]
@@ -194,12 +202,21 @@ class MountSurvey:
                 level = math.cos(self._clearance.base[1] + self._pose[1]) if axis == 0 else 1
                 width = self._pictures[self._main][1].shape[1]
                 turned = math.atan(pixels / (width / 2) * tangent) / level
+                self._check_scale(axis, burst.turned, turned)
             speed = math.degrees(turned) / (burst.ended - burst.began)
             if 1 < speed < 8 and np.isfinite(burst.shifts).all():
                 self._delays.append((burst.delay(burst.angles), burst.delay(burst.shifts)))
             growth = min(max(speed / speeds[-1], 1.01), 1.5)
             speeds.append(max(speed, speeds[-1] * 1.01))
         return speeds[1:]
+
+    @staticmethod
+    def _check_scale(axis: int, reported: float, seen: float) -> None:
+        if min(reported, seen) > math.radians(1) and abs(math.log(reported / seen)) > _SCALE_ERROR:
+            raise InputError(
+                f"{_AXES[axis]} reports {math.degrees(reported):.1f}° where the picture turns "
+                f"{math.degrees(seen):.1f}°: correct the driver's ranges or `degrees_per_count`"
+            )
 
     def _conclude(self, tables: list[list[float]], tangents: list[dict[Band, float]]) -> None:
         if not self._delays:

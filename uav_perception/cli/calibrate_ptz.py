@@ -17,9 +17,11 @@ def main(arguments: Namespace) -> int:
             f"give --rig one whose mount has a `driver`: {', '.join(names) or 'none has'}"
         )
     require_ros()
-    from uav_perception.nodes.survey import survey_mount  # noqa: PLC0415
+    from uav_perception.nodes.lookout import short_lived  # noqa: PLC0415
+    from uav_perception.nodes.survey import SurveyNode  # noqa: PLC0415
 
-    keys = survey_mount(str(arguments.site.absolute()), chosen[0])
+    with short_lived(SurveyNode, "survey", arguments.site, rig=chosen[0]) as node:
+        keys = node.measure()
     text, sensors = arguments.site.read_bytes(), {chosen[0]: keys}
     write_site(arguments.out, text, arguments.site.parent, sensors=sensors, sections={})
     for section, values in keys.items():

@@ -5,7 +5,6 @@ import importlib
 import io
 import logging
 import math
-import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -15,6 +14,7 @@ from typing import NoReturn
 from uav_perception import __version__
 from uav_perception.cli import record_options
 from uav_perception.errors import InputError
+from uav_perception.process import prepare_process
 
 BAD_INPUT = 2
 _INTERRUPTED = 130
@@ -92,6 +92,16 @@ def build_parser() -> argparse.ArgumentParser:
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary)
+
+    add = command("init", "write a first site file from the topics, live or in a bag").add_argument
+    add("--bag", type=Path, metavar="PATH", help="default: what is being published now")
+    add("--out", type=Path, default=Path("site.yaml"), metavar="SITE", help="default: site.yaml")
+
+    add = command("check", "say what is wrong with a site, and draw its coverage").add_argument
+    add("--site", type=Path, metavar="FILE", help="default: the bag's own, or the example")
+    add("--bag", type=Path, metavar="PATH", help="default: what is being published now")
+    add("--seconds", type=_POSITIVE, default=5, metavar="N", help="how long to watch (default 5)")
+    add("--out", type=Path, metavar="SVG", help="the map; default: coverage.svg")
 
     run = command("run", "find, track and alert on recordings, without ROS")
     _add_sources(run)
@@ -237,9 +247,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("uav_perception").setLevel(logging.INFO)
-    os.environ.setdefault(
-        "OPENBLAS_NUM_THREADS", "1"
-    )  # its idle threads spin; our matrices are tiny
+    prepare_process()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return int(

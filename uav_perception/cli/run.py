@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from uav_perception.cli.progress import progress
 from uav_perception.cli.sources import open_recording
-from uav_perception.datatypes import SECOND, Alert, Detections, Frame, Input, Tracks
+from uav_perception.datatypes import SECOND, Alert, Detections, Frame, Recorded, Tracks
 from uav_perception.errors import InputError
 from uav_perception.evaluation.expectations import differences, load_expected
 from uav_perception.imaging.camera_motion import UNKNOWN_MOTION
@@ -38,7 +38,7 @@ def main(arguments: Namespace) -> int:
     ) as record:
         problems = []
 
-        def inputs() -> Iterator[tuple[int, Input | Detections | Tracks]]:
+        def inputs() -> Iterator[tuple[int, Recorded]]:
             """Input that breaks off ends the run in good order, and is reported afterwards."""
             try:
                 for time, item in progress(recording.inputs, recording.count, unit):

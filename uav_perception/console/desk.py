@@ -19,12 +19,14 @@ from uav_perception.datatypes import (
     SECOND,
     Alert,
     Command,
+    Floats,
     FusedTrack,
     FusedTracks,
     Mode,
     Preview,
     SiteStatus,
     Snapshot,
+    TrackState,
 )
 from uav_perception.errors import InputError
 from uav_perception.outputs.record.history import History
@@ -32,7 +34,9 @@ from uav_perception.outputs.record.journal import Journal
 from uav_perception.sitefile.schema import Site
 
 _REDRAW = 0.15  # seconds; every second one of fusion's pictures is shown
-_RECALLED = 10  # alarms whose close-ups are read back from the record at the start
+_VIEW_HOLDS = 2.0  # seconds
+_RECALLED = 10  # alerts whose evidence is read back from the record at the start
+_LAST_MOMENTS = 10 * SECOND
 _log = logging.getLogger(__name__)
 
 
@@ -55,12 +59,14 @@ class Desk:
         self._sent: deque[tuple[int, str, int]] = deque(maxlen=200)
         self._shown: set[int] = set()
         self._alerted: dict[int, int] = {}
+        self._last_seen: dict[int, Floats] = {}
+        self._views: dict[int, tuple[str, float, float]] = {}
         self._fused: dict[tuple[str, int], int] = {}
         self._drawn = -float("inf")
         self.hub.post("site", wire.site_json(site))
         self.hub.post("health", self.health())
+        self._recall()
         self._post_alerts()
-        self._recall_closeups()
 
     def health(self) -> wire.Json:
         own = {"now": self._now() / SECOND, "mode": self._mode, "record": self.journal.problem}
@@ -73,13 +79,13 @@ class Desk:
 
     def take_status(self, status: SiteStatus) -> None:
         self.vitals.note_status(status)
-        self._end_lost(status)
 
     def take_tracks(self, picture: FusedTracks) -> None:
         self.vitals.note_tracks()
-        self._end_lost(picture)
         tracks = picture.tracks
         self._fused = {(s.rig, s.track_id): track.id for track in tracks for s in track.sightings}
+        with self._lock:
+            self._note_places(picture, self._alerted)
         if not self.hub.wanted("tracks"):
             self.hub.forget("tracks")
         elif time.monotonic() - self._drawn >= _REDRAW:
@@ -98,7 +104,7 @@ class Desk:
             for track in preview.tracks:
                 alert_id = self._alerted.get(self._fused.get((rig, track.id), -1))
                 closeups = [own for own in preview.closeups if own.track_id == track.id]
-                if alert_id and closeups:
+                if alert_id and closeups and self._is_best_view(alert_id, rig, track.box):
                     pictures = [wire.closeup_json(own, track.box) for own in closeups]
                     self._post_closeups(alert_id, rig, self._now(), pictures)
 
@@ -130,13 +136,6 @@ class Desk:
             self._docket.acknowledge(command.target)
             self._post_alerts()
 
-    def _end_lost(self, news: FusedTracks | SiteStatus) -> None:
-        with self._lock:
-            if ends := [end for end in self.journal.end_lost(news) if end.id in self._docket]:
-                for end in ends:
-                    self._docket.note(end)
-                self._post_alerts()
-
     def _approach(self, track: FusedTrack) -> wire.Json:
         """An alert tells how things stood at its last event. This is how they stand now."""
         if track.id not in self._alerted:
@@ -158,7 +157,23 @@ class Desk:
         self._alerted = {own.alert.track_id: own.id for own in shown if own.ended is None}
         for gone in before - self._shown:
             self.hub.forget("closeups", str(gone))
-        self.hub.post("alerts", [wire.alert_json(own, self.site.origin) for own in shown])
+            self._last_seen.pop(gone, None)
+            self._views.pop(gone, None)
+        origin, places = self.site.origin, self._last_seen
+        self.hub.post("alerts", [wire.alert_json(own, origin, places.get(own.id)) for own in shown])
+
+    def _note_places(self, picture: FusedTracks, alerted: dict[int, int]) -> None:
+        for track in picture.tracks:
+            if track.id in alerted and track.has_range and track.state == TrackState.CONFIRMED:
+                self._last_seen[alerted[track.id]] = track.position
+
+    def _is_best_view(self, alert_id: int, rig: str, box: Floats) -> bool:
+        """The close-up stays with one rig until another has clearly more pixels, or it has none."""
+        now, size = time.monotonic(), float(box[2:].max())
+        holder, held_size, then = self._views.get(alert_id, (rig, 0.0, now))
+        if best := rig == holder or size > 1.5 * held_size or now - then > _VIEW_HOLDS:
+            self._views[alert_id] = rig, size, now
+        return best
 
     def _post_closeups(
         self, alert_id: int, rig: str, stamp: int, pictures: list[wire.Json]
@@ -166,12 +181,15 @@ class Desk:
         own = {"alert": str(alert_id), "rig": rig, "at": stamp / SECOND, "pictures": pictures}
         self.hub.post("closeups", own, str(alert_id))
 
-    def _recall_closeups(self) -> None:
+    def _recall(self) -> None:
+        """Where the alerts from before a restart were last seen, and how they looked."""
         history = History(self.journal.folder)
         for case in self._docket.shown()[:_RECALLED]:
             with suppress(InputError, OSError):
+                for picture in history.tracks(case.seen - _LAST_MOMENTS, case.seen, most=20):
+                    self._note_places(picture, {case.alert.track_id: case.id})
                 if crop := history.incident(case.id).best_crop:
-                    picture = Snapshot(crop.band, np.array(crop.box), crop.path.read_bytes())
+                    closeup = Snapshot(crop.band, np.array(crop.box), crop.path.read_bytes())
                     self._post_closeups(
-                        case.id, crop.rig, crop.stamp, [wire.snapshot_json(picture)]
+                        case.id, crop.rig, crop.stamp, [wire.snapshot_json(closeup)]
                     )

@@ -38,10 +38,9 @@ class Docket:
                 self._cases[alert.id] = pending[alert.id]
             if alert.id in pending or not self._journal.problem:
                 return
-        self.note(alert)
+        self._note(alert)
 
-    def note(self, alert: Alert) -> None:
-        """For an event that the journal already has."""
+    def _note(self, alert: Alert) -> None:
         fresh = Summary(
             alert.id, alert.level, alert.stamp, alert.stamp, None, alert, False, False, ""
         )

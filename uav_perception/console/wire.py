@@ -105,15 +105,16 @@ def track_json(track: FusedTrack) -> Json:
     }
 
 
-def alert_json(summary: Summary, origin: Origin | None) -> Json:
+def alert_json(summary: Summary, origin: Origin | None, last_seen: Floats | None = None) -> Json:
     """An alarm that has sunk to a caution is shown as an alarm until it is acknowledged."""
     alert, ended = summary.alert, summary.ended is not None
+    position = alert.position if last_seen is None else last_seen
     return {
         "id": str(alert.id),
         "began": summary.began / SECOND,
         "sounding": summary.needs_acknowledging,
         "acknowledged": summary.acknowledged,
-        "latitude_longitude": on_globe(alert.position, origin),
+        "latitude_longitude": on_globe(position, origin),
         "level": summary.level if ended or summary.needs_acknowledging else alert.level,
         "ended": ended,
         "track": str(alert.track_id),
@@ -125,7 +126,7 @@ def alert_json(summary: Summary, origin: Origin | None) -> Json:
         "reason": alert.reason,
         "mode": alert.mode,
         "evidence": alert.evidence,
-        "position": numbers(alert.position),
+        "position": numbers(position),
         "entry": number(alert.time_to_entry),
     }
 

@@ -7,7 +7,7 @@ import numpy as np
 from uav_perception.datasets.clip import Clip, Source
 from uav_perception.datasets.splits import split_in
 from uav_perception.datasets.survey import Survey, read_text
-from uav_perception.datatypes import LABELS, Floats
+from uav_perception.datatypes import LABELS, Band, Floats
 from uav_perception.errors import InputError
 from uav_perception.recordings.footage import DEFAULT_FPS, is_picture, natural_order
 from uav_perception.recordings.mot import open_sequence, read_rows
@@ -22,8 +22,9 @@ def read_mot(survey: Survey) -> list[Clip]:
         with survey.problems.noted():
             rows, fps = mot_rows(path, survey), open_sequence(folder).fps or DEFAULT_FPS
             split = split_in(path, survey.root)
+            band: Band | None = "ir" if folder.name.endswith("-ir") else None
             clips.append(
-                Clip(folder.name, _source(folder), rows, path, str(folder), split, fps=fps)
+                Clip(folder.name, _source(folder), rows, path, str(folder), split, band, fps=fps)
             )
     return clips
 

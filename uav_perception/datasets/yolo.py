@@ -13,6 +13,7 @@ from uav_perception.datasets.survey import Survey, files_under, read_text
 from uav_perception.datatypes import LABELS, Floats
 from uav_perception.errors import InputError
 from uav_perception.recordings.footage import is_picture
+from uav_perception.resources import at_home
 from uav_perception.sitefile.text import parse_yaml
 
 _LISTS: dict[str, Split] = {"train": "train", "val": "val", "valid": "val", "test": "test"}
@@ -124,7 +125,7 @@ def _pictures_in(place: Path, bases: list[Path]) -> list[Path]:
 
 
 def _as_path(text: object) -> Path:
-    return Path(str(text).replace("\\", "/")).expanduser()
+    return at_home(str(text).replace("\\", "/"))
 
 
 def _read_labels(path: Path, names: dict[str, str], survey: Survey) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from uav_perception.datatypes import Input, Tracks
+from uav_perception.datatypes import Recorded, Tracks
 from uav_perception.detection.cpu_finder import CpuFinder
 from uav_perception.detection.finder import Finder
 from uav_perception.pipeline import Pipeline
@@ -47,7 +47,7 @@ def _net_of(finder: Finder) -> tuple[object, str]:
 
 
 def time_stages(
-    pipeline: Pipeline, inputs: Iterable[tuple[int, Input]]
+    pipeline: Pipeline, inputs: Iterable[tuple[int, Recorded]]
 ) -> dict[str, dict[str, float]]:
     """Mean and 99th percentile of each stage's milliseconds a frame. The total omits reading.
 
@@ -71,7 +71,7 @@ def time_stages(
     for stage, owner, method in {(id(own[1]), own[2]): own for own in methods}.values():
         setattr(owner, method, watch.timed(stage, getattr(owner, method)))
     source = iter(inputs)
-    reading: Iterator[tuple[int, Input]] = iter(
+    reading: Iterator[tuple[int, Recorded]] = iter(
         watch.timed("reading", lambda: next(source, None)), None
     )
     frames = []

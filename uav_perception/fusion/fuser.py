@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from uav_perception.datatypes import DRONE, Floats, FusedTrack, Integers
+from uav_perception.faults import Faults
 from uav_perception.fusion.births import first_estimates, with_acceleration
 from uav_perception.fusion.classing import Classer
 from uav_perception.fusion.hints import credit
@@ -34,13 +35,14 @@ class Fuser:
         self,
         sensors: Sequence[Sensor],
         classer: Classer,
+        faults: Faults,
         *,
         first_id: int = 1,
         own_ids: bool = False,
     ) -> None:
         self._sensors, self._classer, self._painter = sensors, classer, Painter(sensors)
         self._columns = {sensor.name: index for index, sensor in enumerate(sensors)}
-        self._next_id, self._own_ids = first_id, own_ids
+        self._next_id, self._own_ids, self._faults = first_id, own_ids, faults
         self.reset()
 
     def reset(self) -> None:
@@ -122,7 +124,10 @@ class Fuser:
                 homes[column] = self._move(
                     scan, index, column, int(owners[column]), int(homes[column]), taken
                 )
-        new = np.flatnonzero(homes < 0)[: max(MOST_TARGETS - len(targets), 0)]
+        new, room = np.flatnonzero(homes < 0), max(MOST_TARGETS - len(targets), 0)
+        if len(new) > room:
+            self._faults.note(scan.sensor.name, f"over {MOST_TARGETS:,} targets: mask its clutter")
+            new = new[:room]
         if len(new):
             ids: Integers = self._next_id + np.arange(len(new))
             self._next_id += len(new)

@@ -10,8 +10,9 @@ import numpy as np
 
 from uav_perception.datatypes import Pixels
 from uav_perception.errors import BrokenMessageError
+from uav_perception.process import MAX_PIXELS
 
-MAX_PIXELS = 8192 * 4320
+_LONGEST_SIDE = 16_384
 _PLANAR = {"nv12": cv2.COLOR_YUV2BGR_NV12, "nv21": cv2.COLOR_YUV2BGR_NV21}
 _FEWEST_LEVELS = 64  # an empty, even sky is not stretched until its noise looks like targets
 
@@ -41,13 +42,16 @@ def decode(picture: Any, *, colour: bool = True) -> Pixels:
         pixels = _unpack(picture)
     else:
         pixels = picture
-    if not 0 < pixels.shape[0] * pixels.shape[1] <= MAX_PIXELS:
-        size = f"{pixels.shape[1]}x{pixels.shape[0]}"
-        raise BrokenMessageError(
-            f"a picture of {size} is empty or over 8192x4320: set another size"
-        )
+    check_size(pixels.shape[1], pixels.shape[0], "a picture")
     pixels = pixels if pixels.dtype == np.uint8 else _window(pixels)
     return pixels if colour else to_grey(pixels)
+
+
+def check_size(width: int, height: int, what: str) -> None:
+    if not 0 < width * height <= MAX_PIXELS or max(width, height) > _LONGEST_SIDE:
+        raise BrokenMessageError(
+            f"{what}, at {width}x{height}, is empty or over 8192x4320: set another size"
+        )
 
 
 def to_grey(pixels: Pixels) -> Pixels:
@@ -61,7 +65,9 @@ def to_colour(pixels: Pixels) -> Pixels:
 def _decompress(data: Pixels, what: str, *, colour: bool) -> Pixels:
     try:
         pixels = cv2.imdecode(data, cv2.IMREAD_ANYCOLOR * colour | cv2.IMREAD_ANYDEPTH)
-    except cv2.error:
+    except cv2.error as error:
+        if "CV_IO_MAX_IMAGE" in str(error):
+            raise BrokenMessageError(f"{what} is over 8192x4320: set another size") from None
         pixels = None
     if pixels is None:
         raise BrokenMessageError(f"{what} is cut off or not a picture: supply whole JPEG or PNG")

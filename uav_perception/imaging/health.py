@@ -25,6 +25,13 @@ _ADAPTATION = 0.004  # each look, which follows shadows round and forgets in min
 _CONTRAST_DECAY = 0.99993  # each look: fog that builds up over an hour still shows
 
 
+def picture_fault(band: Band, grey: Pixels) -> str:
+    """What one picture alone can show: dark, dazzled, or an empty string."""
+    if (grey > _DARKEST[band]).mean() < 0.01:
+        return DARK
+    return DAZZLED * bool((grey >= _WHITE).mean() > _WHITE_SHARE)
+
+
 class CameraHealth:
     """Fog and a knock show only in landmarks, so a clear sky can raise neither.
 
@@ -61,10 +68,8 @@ class CameraHealth:
         before, self._before = self._before, grey[margin : len(grey) - margin].copy()
         step = max(grey.shape[1] // (2 * _SIZE[0]), 1)
         small = cv2.resize(grey[::step, ::step], _SIZE, interpolation=cv2.INTER_AREA)
-        if (small > _DARKEST[self._band]).mean() < 0.01:
-            return DARK
-        if (small >= _WHITE).mean() > _WHITE_SHARE:
-            return DAZZLED
+        if fault := picture_fault(self._band, small):
+            return fault
         if np.array_equal(before, self._before):
             return FROZEN
         return self._by_landmarks(small)

@@ -1,12 +1,12 @@
 """Runs one node: `python -m uav_perception.nodes detector --ros-args ...`."""
 
 import importlib
-import os
 import signal
 import sys
 import threading
 
 from uav_perception.errors import InputError
+from uav_perception.process import prepare_process
 
 
 def main(name: str) -> int:
@@ -14,9 +14,7 @@ def main(name: str) -> int:
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stop.set())
-    os.environ.setdefault(
-        "OPENBLAS_NUM_THREADS", "1"
-    )  # its idle threads spin; our matrices are tiny
+    prepare_process()
 
     import rclpy  # noqa: PLC0415
 

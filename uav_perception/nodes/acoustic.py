@@ -35,4 +35,6 @@ class AcousticNode(SourceNode):
                     middle, own.name, drone, helicopter, heard.azimuth, own.frame or ""
                 )
             else:
-                self.problem = f"{public_name(own.source)} is dead silent: check its cable and gain"
+                self.reader.problem = (
+                    f"{public_name(own.source)} is dead silent: check its cable and gain"
+                )

@@ -33,7 +33,9 @@ class AdsbNode(SourceNode):
                 changed = time.monotonic()
                 yield report
             elif time.monotonic() - changed > _STALE_AFTER * self.sensor.period:
-                self.problem = f"{public_name(self.sensor.source)} is not updated: start readsb"
+                self.reader.problem = (
+                    f"{public_name(self.sensor.source)} is not updated: start readsb"
+                )
 
     def _fetch(self) -> bytes:
         source = self.sensor.source

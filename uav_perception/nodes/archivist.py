@@ -41,7 +41,8 @@ class ArchivistNode(RawNode):
         self._archive = archive = Archive(folder, self.site, model, patient=self.replaying)
         self.receive(Alert, ALERTS, archive.add_alert, kept(1000))
         self.receive(FusedTracks, FUSED_TRACKS, self._add_picture)
-        self.receive(SiteStatus, STATUS, archive.add_status)
+        self.receive(SiteStatus, STATUS, self._add_status)
+        self._announce = None if self.replaying else self.sender(Alert, ALERTS, kept(1000))
         self.listen(Command, COMMANDS, archive.add_command)
         self.receive_from_rigs(Preview, "preview", lambda own: archive.add_preview(own, self.now()))
         for rig in self.site.rigs:
@@ -68,7 +69,17 @@ class ArchivistNode(RawNode):
     def _add_picture(self, picture: FusedTracks) -> None:
         arrived, self.bag_time = time.monotonic(), picture.stamp
         self._archive.add_picture(picture)
+        self._end_lost(picture)
         self.meter.count(arrived)
+
+    def _add_status(self, status: SiteStatus) -> None:
+        self._archive.add_status(status)
+        self._end_lost(status)
+
+    def _end_lost(self, news: FusedTracks | SiteStatus) -> None:
+        if self._announce:
+            for end in self._archive.end_lost(news):
+                self._announce(end)
 
     def _keep_stage(self, rig: Rig, kind: Stage) -> None:
         def keep(data: bytes) -> None:

@@ -59,6 +59,7 @@ class SiteNode(Node):  # type: ignore[misc]
         self.reads: list[str] = []
         self.sent: list[str] = []
         self.bag_time = 0
+        self.on_close: list[Callable[[], None]] = []
         self._steady = Clock(clock_type=ClockType.STEADY_TIME)
         self._receipts = self.replaying and self.create_publisher(
             msg.ReplayReceipt, RECEIPTS, kept(100)
@@ -92,6 +93,12 @@ class SiteNode(Node):  # type: ignore[misc]
 
     def close(self) -> None:
         """Flush whatever is pending."""
+
+    def destroy_node(self) -> None:
+        self.stop.set()
+        for call in self.on_close:
+            call()
+        super().destroy_node()
 
     def every(self, seconds: float, call: Callable[[], None]) -> None:
         self.create_timer(seconds, call, clock=self._steady)

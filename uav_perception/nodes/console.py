@@ -53,7 +53,7 @@ class ConsoleNode(SiteNode):
         self._desk.journal.close()
 
     def _take_tracks(self, picture: FusedTracks) -> None:
-        arrived = time.monotonic()
+        arrived, self.bag_time = time.monotonic(), picture.stamp
         self._desk.take_tracks(picture)
         self.meter.count(arrived)
 

@@ -8,7 +8,7 @@ from typing import Any
 from uav_perception.datatypes import Detections, Pair, Preview, Tracks
 from uav_perception.detection.finder import Finder
 from uav_perception.nodes.base import Health, SiteNode
-from uav_perception.nodes.feed_input import FeedInput
+from uav_perception.nodes.camera_input import open_input
 from uav_perception.nodes.topics import rig_topic
 from uav_perception.nodes.transforms import transform_sender
 from uav_perception.outputs.previews import Previewer
@@ -37,7 +37,7 @@ class DetectorNode(SiteNode):
         feeds = [
             feed for feed in feeds_of(self.site) if feed.sensor == rig.name and feed.for_detector
         ]
-        self._inputs = [FeedInput(self, feed, self._take) for feed in feeds]
+        self._inputs = [open_input(self, feed, self._take, publish=True) for feed in feeds]
         self.keep_time(
             lambda: self._offer(self._pairer.advance(self.now())),
             lambda: self._offer(self._pairer.flush()),

@@ -46,6 +46,10 @@ class FeedInput:
         node.every(0.25, self._connect)
         self._connect()
 
+    @property
+    def quality(self) -> str:
+        return "" if not self._choice else "reliable" if self._choice[2] else "best effort"
+
     def problems(self) -> list[str]:
         losing, self._reported = self.lost > self._reported, self.lost
         return [self._loss_advice()] * losing + self._silence()

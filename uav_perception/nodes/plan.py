@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from uav_perception.errors import InputError
 from uav_perception.inference.gpu_presence import wants_gpu
 from uav_perception.outputs.result_files import check_unused
-from uav_perception.resources import DDS_PROFILE, EXAMPLE_SITE
+from uav_perception.resources import DDS_PROFILE, EXAMPLE_SITE, at_home
 from uav_perception.sitefile.loading import load_site
 from uav_perception.sitefile.schema import Site
 from uav_perception.sitefile.sensors import AnySensor, Rig
@@ -86,7 +86,7 @@ class LaunchOptions(BaseModel):
         if options.bag and options.host:
             raise InputError("a bag is replayed on one computer: leave out host:=")
         paths = {name: getattr(options, name) for name in ("site", "bag", "out")}
-        absolute = {name: str(Path(p).expanduser().absolute()) for name, p in paths.items() if p}
+        absolute = {name: str(at_home(p).absolute()) for name, p in paths.items() if p}
         return options.model_copy(update=absolute)
 
     def load_site(self) -> Site:
@@ -167,6 +167,8 @@ def _rig_nodes(options: LaunchOptions, site: Site, home: str) -> list[NodePlan]:
         if not batched:
             nodes.append(NodePlan("detector", namespace, own, live, memory))
         nodes.append(NodePlan("tracker", namespace, own, live))
+        if rig.mount and rig.mount.frames and live:
+            nodes.append(NodePlan("transforms", namespace, own, live))
         if rig.driven and not options.bag:
             nodes.append(NodePlan("pointer", namespace, own, live))
     return nodes

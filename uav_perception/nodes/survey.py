@@ -1,39 +1,26 @@
 """`calibrate ptz`: turns one rig's mount, and watches its cameras' topics."""
 
-import threading
 import time
 from typing import Any
-
-import rclpy
-from rclpy.parameter import Parameter
 
 from uav_perception.calibration.mount_survey import MountSurvey
 from uav_perception.clocks import SiteClock
 from uav_perception.datatypes import BANDS, SECOND, Frame
 from uav_perception.errors import InputError
 from uav_perception.imaging.decoding import decode
-from uav_perception.nodes.base import SiteNode
-from uav_perception.nodes.feed_input import FeedInput
+from uav_perception.nodes.camera_input import open_input
+from uav_perception.nodes.lookout import DISCOVERY, LookoutNode
 from uav_perception.nodes.mount_port import MountPort
 from uav_perception.nodes.topics import rig_topic
 from uav_perception.pointing.pointer import PERIOD
 from uav_perception.recordings.feeds import feeds_of
 
-_DISCOVERY, _PATIENCE = 3.0, 15.0
+_PATIENCE = 15.0
 
 
-def survey_mount(site: str, rig: str) -> dict[str, Any]:
-    """The keys that were measured. The mount is stopped however this ends."""
-    rclpy.init(args=[], signal_handler_options=rclpy.SignalHandlerOptions.NO)
-    try:
-        given = [Parameter("site", value=site), Parameter("rig", value=rig)]
-        return SurveyNode("survey", threading.Event(), parameter_overrides=given).measure()
-    finally:
-        rclpy.shutdown()
-
-
-class SurveyNode(SiteNode):
+class SurveyNode(LookoutNode):
     def measure(self) -> dict[str, Any]:
+        """The keys that were measured. The mount is stopped however this ends."""
         rig = self.own("rig", [rig for rig in self.site.rigs if rig.driven])
         self._survey, self._stamps = (
             MountSurvey(rig, self.site.origin, self.now() / SECOND),
@@ -41,8 +28,8 @@ class SurveyNode(SiteNode):
         )
         self._frames: dict[str, Frame] = {}
         feeds = [own for own in feeds_of(self.site) if own.sensor == rig.name and own.kind in BANDS]
-        inputs = [FeedInput(self, feed, self._take) for feed in feeds]
-        self._spin(_DISCOVERY)
+        inputs = [open_input(self, feed, self._take) for feed in feeds]
+        self.spin_for(DISCOVERY)
         if self.count_publishers(rig_topic(rig, "mount_status")):
             raise InputError(
                 f"{rig.name} is being steered: stop the launch, and keep its cameras on"
@@ -50,7 +37,7 @@ class SurveyNode(SiteNode):
         port, began = MountPort(self, rig), time.monotonic()
         try:
             while True:
-                self._spin(PERIOD / SECOND)
+                self.spin_for(PERIOD / SECOND)
                 for stamp, reading in port.readings():
                     self._survey.note_reading(stamp / SECOND, reading)
                 self._show_frames()
@@ -63,11 +50,6 @@ class SurveyNode(SiteNode):
                     port.send(drive)
         finally:
             port.close()
-
-    def _spin(self, seconds: float) -> None:
-        end = time.monotonic() + seconds
-        while (left := end - time.monotonic()) > 0:
-            self.spinner.spin_once(left)
 
     def _take(self, frame: Any) -> None:
         if placed := self._stamps.place(frame.band, frame.stamp, self.now()):

@@ -23,10 +23,13 @@ class Goal:
     angles: Floats
     zoom: float
     rates: Floats = field(default_factory=lambda: np.zeros(2))
+    accelerations: Floats = field(default_factory=lambda: np.zeros(2))
     aim: Floats | None = None
 
-    def at(self, time: float) -> Floats:
-        return self.angles + self.rates * (time - self.time)
+    def at(self, time: float) -> tuple[Floats, Floats]:
+        """Its angles and rates."""
+        change = self.accelerations * (ahead := time - self.time)
+        return self.angles + (self.rates + change / 2) * ahead, self.rates + change
 
 
 class Field:
@@ -41,7 +44,8 @@ class Field:
 
     def halves(self, zoom: float) -> Floats:
         """Half the picture's width and height, in radians."""
-        return np.arctan(self._tangent / zoom * np.array([1, self.size[1] / self.size[0]]))
+        aspect = self.size[1] / self.size[0]
+        return np.array([math.atan(self._tangent / zoom * own) for own in (1, aspect)])
 
     def zoom_to_show(self, halves: Floats) -> float:
         """The most at which so many radians to each side are still in the picture."""
@@ -54,4 +58,4 @@ class Field:
 
 def on_sky(angles: Floats, elevation: float) -> Floats:
     """A change of azimuth and elevation, as angles across and up the picture."""
-    return np.multiply(angles, (max(math.cos(elevation), 0.05), 1.0), dtype=float)
+    return np.asarray(angles * (max(math.cos(elevation), 0.05), 1))

@@ -24,6 +24,7 @@ _ROOM = 3.0  # half the picture over the error to be expected: that fits its mid
 _AMPLE_PIXELS = 48
 _ZOOM_IN, _ZOOM_OUT = 1.3, 0.85  # no smaller change is worth the motor's noise
 _STEP = 0.05
+_SMOOTHING = 0.2  # seconds over which its acceleration is averaged
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ class Lock:
         self.sight, self.zoom = sight, zoom
         self._field, self._lead = field, delay + _REACTION
         self._seen, self._straying = sight.time, np.zeros(2)
+        self._swerving: Floats = np.zeros(2)
         self._centred, self._aim = False, sight.angles
 
     def is_lost(self, now: float) -> bool:
@@ -92,6 +94,9 @@ class Lock:
         memory = _MEMORY if self._centred else 0.15
         self._centred |= bool((_ROOM**2 * off < self._field.halves(self.zoom)).all())
         self._straying = np.maximum(self._straying * math.exp(-gap / memory), off)
+        if sight.track.id == self.sight.track.id and gap > 0:
+            change = (sight.rates - self.sight.rates) / gap - self._swerving
+            self._swerving = self._swerving + change * gap / (gap + _SMOOTHING)
         self.sight, self._aim = sight, aim
         if sight.track.state == TrackState.CONFIRMED:
             self._seen = sight.time
@@ -109,4 +114,5 @@ class Lock:
         zoom = min(max(zoom, 1), most_zoom)
         if not _ZOOM_OUT < zoom / self.zoom < _ZOOM_IN:
             self.zoom = zoom
-        return Goal(sight.time, sight.angles, self.zoom, sight.rates, self._aim)
+        swerving = self._swerving * (sight.track.state == TrackState.CONFIRMED)
+        return Goal(sight.time, sight.angles, self.zoom, sight.rates, swerving, self._aim)

@@ -12,9 +12,9 @@ from uav_perception.pointing.reckoning import Reckoning
 from uav_perception.sitefile.mounts import Mount
 
 DEAD_BAND = 0.14
-"""The share of half the picture by which a target may stray before a resting axis moves."""
+"""The share of half the picture by which a target may stray before a resting mount moves."""
 
-_SETTLED = 0.05  # the same share, for both the error and a second's drift, at which an axis rests
+_SETTLED = 0.05  # the same share, for both the error and a second's drift, at which it rests
 _GAIN = 7.0  # a second
 _GAIN_BY_DELAY = 1.1  # the most of gain times delay, so that a wrong delay does not make it ring
 _BRAKING = 0.6  # of the acceleration limit
@@ -37,7 +37,7 @@ class Servo:
         self._delay, self._acceleration = mount.delay, math.radians(mount.limits.acceleration)
         self._gain = min(_GAIN, _GAIN_BY_DELAY / max(mount.delay, 1e-3))
         self._fastest = self.gearing.fastest(math.radians(mount.limits.speed))
-        self._rates, self._resting = np.zeros(2), np.ones(2, bool)
+        self._rates, self._resting = np.zeros(2), True
         self._stepped = -math.inf
 
     @property
@@ -76,17 +76,16 @@ class Servo:
     def _towards(
         self, now: float, pose: Floats, goal: Goal, halves: Floats, clearance: Clearance
     ) -> Floats:
-        angles = goal.at(now + self._delay)
+        angles, rates = goal.at(now + self._delay)
         end, exact = clearance.route(pose, angles)
         self.error, self.barred = end - pose, not exact
-        rates = goal.rates if exact else np.zeros(2)
+        rates = rates if exact else np.zeros(2)
         error, drift = (np.abs(on_sky(own, angles[1])) / halves for own in (self.error, rates))
         # A target that has set off is followed at once, and not when it reaches the band's edge.
-        stirred = np.maximum(error, drift / 2) > DEAD_BAND
-        self._resting = ~stirred & (self._resting | (np.maximum(error, drift) < _SETTLED))
-        if not exact and np.linalg.norm(self.error) > math.radians(0.3):
-            self._resting[:] = False
-        return np.where(self._resting, 0, self.follow(now, goal, rates))
+        stirred = max(*error, *drift / 2) > DEAD_BAND
+        stirred |= not exact and math.hypot(*self.error) > math.radians(0.3)
+        self._resting = not stirred and (self._resting or max(*error, *drift) < _SETTLED)
+        return self.follow(now, goal, rates) * (not self._resting)
 
     def follow(self, now: float, goal: Goal, rates: Floats) -> Floats:  # noqa: ARG002
         return rates + self._closing(self.error)

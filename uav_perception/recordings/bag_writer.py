@@ -21,13 +21,12 @@ if TYPE_CHECKING:
 
 
 # A source's address may hold a password.
-_SOURCE = {"source", "source_options"}
 _PRIVATE: Any = {
     "inference": True,
     "console": True,
     "record": True,
     "links": True,
-    "rigs": {"__all__": {"mount": {"driver"}, "rgb": _SOURCE, "ir": _SOURCE}},
+    "rigs": {"__all__": {"mount": {"driver"}}},
     "microphones": {"__all__": {"source"}},
     "adsb": {"__all__": {"source"}},
 }

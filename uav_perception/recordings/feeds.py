@@ -12,7 +12,7 @@ COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
 TEXT = "std_msgs/msg/String"
 
 Kind = Band | Literal["mount", "lens", "radar", "acoustic", "rf", "adsb"]
-_TYPES: dict[Kind, tuple[str, ...]] = {
+TYPES: dict[Kind, tuple[str, ...]] = {
     "rgb": (IMAGE, COMPRESSED_IMAGE),
     "ir": (IMAGE, COMPRESSED_IMAGE),
     "mount": ("sensor_msgs/msg/JointState",),
@@ -41,7 +41,7 @@ class Feed:
 
     @property
     def types(self) -> tuple[str, ...]:
-        return _TYPES[self.kind]
+        return TYPES[self.kind]
 
     @property
     def topics(self) -> tuple[str, ...]:

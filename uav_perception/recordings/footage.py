@@ -1,17 +1,16 @@
 """Videos and frame folders as stamped pictures."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import av
 from av.video.reformatter import VideoReformatter
 
 from uav_perception.datatypes import SECOND
 from uav_perception.errors import InputError
-from uav_perception.imaging.decoding import VideoPicture
+from uav_perception.imaging.decoding import VideoPicture, check_size
 
 DEFAULT_FPS = 30.0
 _PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".webp"}
@@ -20,25 +19,42 @@ _MISSING_END = 1.0  # seconds short of its declared length at which a video coun
 
 
 class Video:
-    """A video file or stream. Stamps are its own, from 0, unless `fps` overrides them."""
+    """A video file, stream or V4L2 device. Stamps are its own, from 0, unless `fps` is given."""
 
-    def __init__(self, source: str, *, fps: float | None = None) -> None:
+    def __init__(
+        self,
+        source: str,
+        *,
+        fps: float | None = None,
+        options: Mapping[str, str] | None = None,
+        timeout: float = _STREAM_TIMEOUT,
+    ) -> None:
         self._name = public_name(source)
+        device = Path(source).is_char_device()
+        self._live = device or "://" in source
         if "://" not in source and not Path(source).exists():
             raise InputError(f"{source} does not exist: give a video file or a folder of frames")
         try:
             location = source if "://" in source else str(Path(source).absolute())
-            self._container = av.open(location, timeout=_STREAM_TIMEOUT)
+            self._container = av.open(
+                location,
+                format="v4l2" if device else None,
+                options=dict(options or {}),
+                timeout=timeout,
+            )
             self._stream = self._container.streams.video[0]
         except (av.FFmpegError, IndexError):
-            raise InputError(
-                f"{self._name} is not a readable video: check that it plays and is not cut off"
-            ) from None
+            advice = (
+                "its address, login and power" if self._live else "that it plays and is not cut off"
+            )
+            raise InputError(f"{self._name} is not a readable video: check {advice}") from None
         self._own_stamps = fps is None
         self.fps = fps or float(self._stream.average_rate or DEFAULT_FPS)
         self.count = self._stream.frames
         self.size = self._stream.width, self._stream.height
         self._converter = VideoReformatter()
+        if all(self.size):  # a stream may not know its size yet
+            check_size(*self.size, self._name)
 
     def __iter__(self) -> Iterator[tuple[int, VideoPicture]]:
         stream, start, count, end = self._stream, None, 0, 0.0
@@ -57,14 +73,14 @@ class Video:
             else:
                 whole = count > 0 and (start is None or end >= declared - _MISSING_END)
         if not whole:
-            raise InputError(
-                f"{self._name} breaks off after frame {count}: copy or record it again"
-            )
+            advice = "check the camera and its cable" if self._live else "copy or record it again"
+            raise InputError(f"{self._name} breaks off after frame {count}: {advice}")
 
     def close(self) -> None:
         self._container.close()
 
     def _picture(self, frame: av.VideoFrame) -> VideoPicture:
+        check_size(frame.width, frame.height, self._name)
         deep = frame.format.components[0].bits > 8 and len(frame.format.components) == 1
         grey = self._converter.reformat(frame, format="gray16le" if deep else "gray").to_ndarray()
         return VideoPicture(grey, lambda: grey if deep else frame.to_ndarray(format="bgr24"))
@@ -101,8 +117,9 @@ def natural_order(path: Path) -> list[Any]:
 
 def public_name(source: str) -> str:
     """A URL may hold a password, so only its host is ever shown."""
-    address = urlsplit(source)
-    return f"{address.scheme}://{address.hostname}" if "://" in source else source
+    scheme, is_url, rest = source.partition("://")
+    # Passwords are often typed with @, / and # in them as they are.
+    return f"{scheme}://{re.split('[/?#:]', rest.rpartition('@')[2])[0]}" if is_url else source
 
 
 def open_footage(source: str, *, fps: float | None) -> Video | FrameFolder:

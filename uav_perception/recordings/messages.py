@@ -114,7 +114,7 @@ def serialise(message: Any) -> bytes:
 
 
 def to_message(item: Input, feed: Feed, *, compress: bool = False) -> Any:
-    """The rosbags message for an input whose picture, if any, is 8-bit grey or BGR."""
+    """The rosbags message for an input whose picture, if any, is grey or 8-bit BGR."""
     types: dict[str, Any] = typestore().types
     time = types["builtin_interfaces/msg/Time"](*divmod(item.stamp, SECOND))
     frame = f"{item.rig}_{item.band}" if isinstance(item, Frame) else getattr(item, "frame", "")
@@ -124,13 +124,15 @@ def to_message(item: Input, feed: Feed, *, compress: bool = False) -> Any:
     if not isinstance(item, Frame):
         return _ours(item, header=header)
     pixels = np.ascontiguousarray(item.picture)
-    encoding = "mono8" if pixels.ndim == 2 else "bgr8"
+    encoding = f"mono{8 * pixels.itemsize}" if pixels.ndim == 2 else "bgr8"
     if compress:
         data = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1]
         return types[COMPRESSED_IMAGE](
             header, f"{encoding}; jpeg compressed {encoding}", data.ravel()
         )
-    return types[IMAGE](header, *pixels.shape[:2], encoding, 0, pixels.strides[0], pixels.ravel())
+    return types[IMAGE](
+        header, *pixels.shape[:2], encoding, 0, pixels.strides[0], pixels.ravel().view(np.uint8)
+    )
 
 
 def _ours(data: Any, **header: object) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from uav_perception.datatypes import Band, Detections, Frame, Input, Tracks
+from uav_perception.datatypes import Band, Frame, Recorded
 from uav_perception.errors import InputError
 from uav_perception.recordings.footage import FrameFolder, Video, open_footage
 from uav_perception.recordings.messages import read_message
@@ -23,7 +23,7 @@ class Recording:
     """
 
     site: Site
-    inputs: Iterator[tuple[int, Input | Detections | Tracks]]
+    inputs: Iterator[tuple[int, Recorded]]
     count: int
     model: Mapping[str, str] = field(default_factory=dict)
 
@@ -36,7 +36,7 @@ def from_bag(path: Path, site: Site | None) -> Recording:
     feeds, stages = bag.feeds(site), bag.stages(site)
     topics = {*feeds, *stages}
 
-    def inputs() -> Iterator[tuple[int, Input | Detections | Tracks]]:
+    def inputs() -> Iterator[tuple[int, Recorded]]:
         with bag:
             for time, topic, message in bag.messages(topics):
                 if topic in feeds:

@@ -24,7 +24,8 @@ def agile_drone(rng: Generator, here: Floats) -> Flight:
     """
     position = here + rng.uniform(*_RANGES) * direction(math.radians(rng.uniform(25, 155)), 0)
     position[2] = rng.uniform(*_HEIGHTS)
-    velocity, acceleration, wanted = np.zeros((3, 3))
+    wanted: Floats = np.zeros(3)
+    velocity, acceleration = wanted, wanted.copy()
     places: list[Floats] = []
     until = 0.0
     times = np.arange(0, ROUND + 1, _STEP)

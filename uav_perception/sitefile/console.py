@@ -9,6 +9,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from uav_perception.errors import InputError
+from uav_perception.resources import at_home
 from uav_perception.sitefile.base import Section
 
 TOKEN_VARIABLE = "UAV_CONSOLE_TOKEN"
@@ -17,9 +18,9 @@ _TOKEN_LENGTHS = range(16, 513)
 
 
 def _whole(path: Path) -> Path:
-    if not path.expanduser().is_absolute():
+    if not at_home(path).is_absolute():
         raise ValueError("give the whole path, from / or ~")
-    return path.expanduser()
+    return at_home(path)
 
 
 WholePath = Annotated[Path, AfterValidator(_whole)]

@@ -7,6 +7,7 @@ from typing import Any
 
 from uav_perception.datatypes import BANDS
 from uav_perception.errors import InputError
+from uav_perception.resources import at_home
 from uav_perception.sitefile.text import parse_yaml, read_small
 
 _PROPERTIES = ("floor", "ceiling", "datum")
@@ -25,7 +26,7 @@ def with_linked_files(content: dict[str, Any], folder: Path) -> dict[str, Any]:
     for rig in rigs if isinstance(rigs, list) else ():
         for camera in map(rig.get, BANDS) if isinstance(rig, dict) else ():
             if isinstance(camera, dict) and isinstance(camera.get("lens"), str):
-                camera["lens"] = read_lens(folder / Path(camera["lens"]).expanduser())
+                camera["lens"] = read_lens(folder / at_home(camera["lens"]))
     return content
 
 
@@ -61,7 +62,7 @@ def _areas(entry: Any, folder: Path, key: str) -> Iterator[Any]:
     if not (isinstance(entry, dict) and "file" in entry):
         yield entry
         return
-    path = folder / Path(str(entry["file"])).expanduser()
+    path = folder / at_home(str(entry["file"]))
     defaults = {name: value for name, value in entry.items() if name != "file"}
     try:
         content = json.loads(read_small(path, "a GeoJSON file"))

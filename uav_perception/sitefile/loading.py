@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from uav_perception.errors import InputError
+from uav_perception.resources import at_home
 from uav_perception.sitefile.base import Section
 from uav_perception.sitefile.linked import with_linked_files
 from uav_perception.sitefile.schema import Site
@@ -24,11 +25,9 @@ def load_site(path: Path) -> Site:
     text = read_small(path, "a site file such as config/airport.yaml")
     site = parse_site(text, str(path), path.parent)
     if sound := site.inference.sound_model:
-        inference = {"sound_model": (path.parent / sound.expanduser()).absolute()}
+        inference = {"sound_model": (path.parent / at_home(sound)).absolute()}
         site = site.model_copy(update={"inference": site.inference.model_copy(update=inference)})
-    return with_model(
-        site, site.inference.model and path.parent / site.inference.model.expanduser()
-    )
+    return with_model(site, site.inference.model and path.parent / at_home(site.inference.model))
 
 
 def parse_site(text: bytes | str, source: str, folder: Path | None = None) -> Site:

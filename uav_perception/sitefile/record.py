@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
+from uav_perception.resources import at_home
 from uav_perception.sitefile.base import Section
 
 
@@ -20,4 +21,4 @@ class RecordSettings(Section):
     def _absolute(cls, folder: Path | None) -> Path | None:
         if folder and not (folder.is_absolute() or folder.parts[:1] == ("~",)):
             raise ValueError("give the folder's whole path, as in /srv/uav or ~/uav")
-        return folder and folder.expanduser()
+        return folder and at_home(folder)

@@ -22,6 +22,7 @@ from uav_perception.sitefile.sensors import (
 
 ClassMeaning = Literal["drone", "bird", "airplane", "helicopter", "ignore"]
 BackendName = Literal["auto", "cuda", "tensorrt", "openvino", "onnxruntime"]
+_SENSORS = Field(max_length=128)
 Weight = Annotated[float, Field(ge=0, le=10)]
 
 
@@ -66,14 +67,14 @@ class Site(Section):
     version: Literal[1] = 1
     example: bool = False
     origin: Origin | None = None
-    rigs: tuple[Rig, ...] = ()
-    radars: tuple[Radar, ...] = ()
-    microphones: tuple[Microphone, ...] = ()
-    rf: tuple[RfReceiver, ...] = ()
-    adsb: tuple[AdsbReceiver, ...] = ()
+    rigs: Annotated[tuple[Rig, ...], _SENSORS] = ()
+    radars: Annotated[tuple[Radar, ...], _SENSORS] = ()
+    microphones: Annotated[tuple[Microphone, ...], _SENSORS] = ()
+    rf: Annotated[tuple[RfReceiver, ...], _SENSORS] = ()
+    adsb: Annotated[tuple[AdsbReceiver, ...], _SENSORS] = ()
     zones: Annotated[tuple[Zone, ...], Field(max_length=200)] = ()
     roads: Annotated[tuple[Road, ...], Field(max_length=200)] = ()
-    authorised: tuple[AuthorisedFlight, ...] = ()
+    authorised: Annotated[tuple[AuthorisedFlight, ...], Field(max_length=1000)] = ()
     inference: Inference = Inference()
     fusion: FusionSettings = FusionSettings()
     alerts: AlertRules = AlertRules()

@@ -1,6 +1,6 @@
 """A site's sensors. `config/airport.yaml` explains each key."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
@@ -50,7 +50,15 @@ class Camera(Section):
     fov: Annotated[float, Field(gt=0, lt=180)] | None = None
     lens: Lens | None = None
     info: Topic | None = None
-    masks: tuple[tuple[float, float, Positive, Positive], ...] = ()
+    masks: Annotated[
+        tuple[tuple[float, float, Positive, Positive], ...], Field(max_length=1000)
+    ] = ()
+    # These may hold a password, so they are in no dump of a site.
+    source: str | None = Field(default=None, exclude=True, repr=False)
+    source_options: dict[str, str] = Field(default_factory=dict, exclude=True, repr=False)
+
+    def __hash__(self) -> int:
+        return hash((self.topic, self.fov, self.lens))
 
 
 class Rig(Section):
@@ -81,6 +89,17 @@ class Rig(Section):
     def zoom_of(self, band: Band, zoom: float) -> float:
         """One lens's magnification, when the mount gives this as its zoom."""
         return self.mount.ir_zoom(zoom) if self.mount and self.rgb and band == "ir" else zoom
+
+    @model_validator(mode="before")
+    @classmethod
+    def _topics_for_sources(cls, rig: Any) -> Any:
+        """A camera that we read ourselves needs no `topic`."""
+        for band in BANDS if isinstance(rig, dict) else ():
+            if isinstance(rig.get(band), str):
+                raise ValueError(f"under `{band}`, give a `topic` or a `source`")
+            if isinstance(camera := rig.get(band), dict) and camera.get("source"):
+                rig = rig | {band: {"topic": f"/{rig.get('name')}/{band}/image_raw"} | camera}
+        return rig
 
     @field_validator("ir_to_rgb")
     @classmethod

@@ -64,6 +64,7 @@ def real_runs(clip: Clip, finder: Finder, rng: Generator) -> list[Run]:
     noise, gain = log_uniform(rng, 0.3, 2.5), log_uniform(rng, 0.6, 2)
     camera, band = CameraMotion(), clip.band or "rgb"
     every = max(round((clip.fps or _RATE) / _RATE), 1)
+    gap = max(round(_RATE / (clip.fps or _RATE)), 1)
     frames = [
         replace(frame, picture=frame.grey.copy())
         for frame in itertools.islice(clip.frames(every=every), _LONGEST_RUN)
@@ -77,7 +78,7 @@ def real_runs(clip: Clip, finder: Finder, rng: Generator) -> list[Run]:
             crop = _cut_loosely(frame.grey, box, band, rng)
             for zoom in zooms:
                 seen = crop if zoom == 1 else _from_further(crop, zoom, noise, gain, rng)
-                found[int(label), identity, zoom].add(step, seen)
+                found[int(label), identity, zoom].add(step * gap, seen)
     runs = [run for key, own in found.items() for run in own.runs(key[0], band, clip.name, key[2])]
     for start in range(0, len(frames) - _SHORT_RUN, 75):
         pictures = [frame.grey for frame in frames[start : start + _SHORT_RUN]]

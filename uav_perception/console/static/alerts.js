@@ -84,11 +84,7 @@ function threatCard(first, actions) {
   function update(newest) {
     alert = newest;
     const { live: track, level, ended, now } = alert;
-    const tag = words.isTest(alert)
-      ? "TEST"
-      : alert.mode === "live"
-        ? ""
-        : alert.mode.toUpperCase();
+    const tag = words.isTest(alert) ? "TEST" : alert.mode === "exercise" && "EXERCISE";
     element.dataset.level = level;
     element.classList.toggle("sounding", alert.sounding);
     element.classList.toggle("ended", ended);

@@ -26,7 +26,7 @@ let replay = null;
 const failed = (error) => toast(`Not done: ${error.message}`);
 
 function heading(own) {
-  const tag = words.isTest(own) ? "TEST" : own.mode !== "live" && own.mode.toUpperCase();
+  const tag = words.isTest(own) ? "TEST" : own.mode === "exercise" && "EXERCISE";
   return el("b.level", icon(own.level), own.level.toUpperCase(), tag && el("span.tag", tag));
 }
 

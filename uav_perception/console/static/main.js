@@ -9,7 +9,7 @@ import { SiteMap } from "./map.js";
 import { sound } from "./siren.js";
 import { showBanner, showHeadline, showSensors } from "./status.js";
 import { TrackLayer } from "./tracks.js";
-import { clockTime, counted, shortId } from "./words.js";
+import { clockTime, counted, isTest, shortId } from "./words.js";
 
 const state = { site: null, health: null, stamp: 0, tracks: [], alerts: [], chosen: null };
 const closeups = new Map();
@@ -111,16 +111,23 @@ function take(updates) {
   if (kinds.includes("health") || kinds.includes("alerts")) draw();
 }
 
+/** An alarm whose track has gone stays on the map, where it was last seen. */
 function drawTracks() {
-  if (!$("live").hidden && !document.hidden)
-    layer?.show(state.stamp, state.tracks, levels(), state.chosen);
+  if (!layer || $("live").hidden || document.hidden) return;
+  const [marked, ghosts] = [levels(), []];
+  for (const { ended, position, track: id, sensors } of state.alerts) {
+    if (!ended || !position || trackOf(id)) continue;
+    ghosts.push({ id, position, sensors, gone: true });
+    marked.set(id, "alarm");
+  }
+  layer.show(state.stamp, [...state.tracks, ...ghosts], marked, state.chosen);
 }
 
-/** The alerts with all that is known of them now, the most urgent first. */
+/** The alerts with all that is known of them now, the most urgent first, and tests last. */
 function currentAlerts() {
   const rank = (own) =>
     ["alarm", "caution", "lost", "coverage"].indexOf(own.ended ? "lost" : own.level);
-  const urgency = (own) => rank(own) - 10 * own.sounding;
+  const urgency = (own) => rank(own) + 4 * isTest(own) - 10 * own.sounding;
   const alerts = state.alerts.map((alert) => {
     const live = alert.ended ? undefined : trackOf(alert.track);
     const sounding = alert.sounding && !unsent.has(alert.id);

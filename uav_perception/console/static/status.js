@@ -69,7 +69,7 @@ export function showHeadline(alerts, health, blind) {
     const track = first.live ?? first;
     summary = words.threat(first);
     detail = [
-      (blind || first.ended) && "Last known",
+      (blind || first.ended) && "Last seen",
       (track.position || track.azimuth != null) && words.whereabouts(track),
       track.position && `${words.height(track)} up`,
       track.velocity && words.course(track),

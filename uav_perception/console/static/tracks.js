@@ -109,13 +109,11 @@ export class TrackLayer {
     refill(symbol, shape, icon);
     symbol.style.rotate = turned ? `${Math.atan2(track.velocity[0], track.velocity[1])}rad` : "";
     element.classList.toggle("coasting", Boolean(track.coasting));
+    element.classList.toggle("gone", Boolean(track.gone));
     element.classList.toggle("chosen", chosen);
     const name = level === "plain" ? tagOf(track) : `${level.toUpperCase()} ${shortId(track.id)}`;
-    const detail = !track.position
-      ? "no range"
-      : track.coasting
-        ? "predicted"
-        : `${height(track)} up`;
+    const doubt = track.gone ? "last seen here" : track.coasting && "predicted";
+    const detail = track.position ? doubt || `${height(track)} up` : "no range";
     setText(label, labelled || track.overruled ? `${name} · ${detail}` : "");
   }
 }

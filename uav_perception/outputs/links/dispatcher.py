@@ -91,16 +91,13 @@ class Dispatcher:
             if isinstance(news, Alert):
                 self._journal.add_alert(news)
                 self._announce(news)
-                continue
-            if isinstance(news, FusedTracks):
+            elif isinstance(news, FusedTracks):
                 self._present = replace(self._present, tracks=news.tracks)
                 self._tracks_until = time.monotonic() + _SILENT_AFTER
             else:
                 self._present = replace(self._present, status=news, starting=False)
                 self._silent_at = time.monotonic() + _SILENT_AFTER
                 self._wake()
-            for end in self._journal.end_lost(news):
-                self._announce(end)
 
     def _announce(self, alert: Alert) -> None:
         alerts = {**self._present.alerts, alert.id: alert}

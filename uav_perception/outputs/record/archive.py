@@ -64,16 +64,20 @@ class Archive:
     def add_command(self, command: Command) -> None:
         self._journal.add_command(command)
 
-    def add_picture(self, picture: FusedTracks) -> None:
-        for end in self._journal.end_lost(picture):
+    def end_lost(self, news: FusedTracks | SiteStatus) -> list[Alert]:
+        """The ends of the alerts that a killed fusion node left open, which are then to be told."""
+        ends = self._journal.end_lost(news)
+        for end in ends:
             self._note(end)
+        return ends
+
+    def add_picture(self, picture: FusedTracks) -> None:
         self._worker.submit(partial(self._evidence.step, picture), 2000 * len(picture.tracks))
         before, self._stamp = self._stamp, picture.stamp
         if picture.stamp // _BUSY_GAP != before // _BUSY_GAP:
             self._thin(picture)
 
     def add_status(self, status: SiteStatus) -> None:
-        self._journal.end_lost(status)
         last = self._status
         changed = not last or replace(last, stamp=status.stamp) != status
         if changed or (last and abs(status.stamp - last.stamp) >= HEARTBEAT):

@@ -5,7 +5,6 @@ import math
 import sqlite3
 import time
 import zlib
-from dataclasses import replace
 
 from uav_perception.datatypes import Alert, Command, FusedTracks, SiteStatus
 from uav_perception.outputs.record.encoding import decode, encode, storable
@@ -22,10 +21,8 @@ def add_event(db: sqlite3.Connection, alert: Alert, site: str, *, presumed: bool
     if db.execute("SELECT 1 FROM forgotten WHERE alert = ?", (alert.id,)).fetchone():
         return
     row = db.execute("SELECT * FROM alerts WHERE id = ?", (alert.id,)).fetchone()
-    if presumed:
-        if not row or row["ended"] is not None:
-            return
-        alert = replace(alert, stamp=max(alert.stamp, row["seen"]))
+    if presumed and (not row or row["ended"] is not None):
+        return
     data = encode(alert)
     event = (alert.id, _digest(data), alert.stamp, alert.event, presumed, data)
     if not db.execute("INSERT OR IGNORE INTO events VALUES (NULL,?,?,?,?,?,?)", event).rowcount:

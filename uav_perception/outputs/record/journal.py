@@ -48,7 +48,7 @@ class Journal:
         self._retry_at = 0.0
         self._orphans = Orphans()
         for summary in self.pending():
-            self._orphans.add(summary.alert)
+            self._orphans.add(summary.alert, summary.seen)
 
     def add_alert(self, alert: Alert) -> bool:
         """Call it before announcing the event. True once it is on disk. Repeats change nothing."""
@@ -68,7 +68,7 @@ class Journal:
         """Give it every fused picture and status. It is quick, and usually returns nothing.
 
         An alert that a killed fusion node left open is ended here as `lost`, 4 s after the new
-        node's first output. Each journal returns that end once, whichever of them wrote it.
+        node's first output. The archivist alone calls this, and announces the ends.
         """
         with self._lock:
             ends = self._orphans.step(news)

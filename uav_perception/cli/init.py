@@ -1,0 +1,39 @@
+"""`uav-perception init`."""
+
+from argparse import Namespace
+
+from uav_perception.cli.extras import require_ros
+from uav_perception.errors import InputError
+from uav_perception.recordings.bag_reader import Bag
+from uav_perception.recordings.discovery import first_site
+from uav_perception.sitefile.drafting import draft
+from uav_perception.sitefile.loading import parse_site
+
+
+def main(arguments: Namespace) -> int:
+    if arguments.out.exists():
+        raise InputError(f"{arguments.out} exists: give --out a new name, or remove it first")
+    if arguments.bag:
+        with Bag(arguments.bag) as bag:
+            types = bag.types
+    else:
+        require_ros()
+        from uav_perception.nodes.lookout import LookoutNode, short_lived  # noqa: PLC0415
+
+        with short_lived(LookoutNode, "init", None) as node:
+            types = node.published()
+    site = first_site(types)
+    if not set(site) - {"adsb"}:
+        listed = ", ".join(f"{topic} ({kind})" for topic, kind in sorted(types.items()))
+        raise InputError(
+            f"no camera, radar, microphone or RF topic is among {listed or 'none'}: start their "
+            "drivers in this ROS_DOMAIN_ID, or give a camera a `source` as in config/airport.yaml"
+        )
+    parse_site(text := draft(site), "the topics that were found")
+    arguments.out.parent.mkdir(parents=True, exist_ok=True)
+    arguments.out.write_text(text, encoding="utf-8")
+    for key, sensors in site.items():
+        print(f"{key}: {', '.join(sensor['name'] for sensor in sensors)}")
+    source = f" --bag {arguments.bag}" if arguments.bag else ""
+    print(f"Edit {arguments.out}, then run: uav-perception check --site {arguments.out}{source}")
+    return 0

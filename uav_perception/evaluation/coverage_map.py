@@ -1,0 +1,126 @@
+"""How far each camera can find and name a small drone, and a map of that."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from xml.etree import ElementTree
+
+import numpy as np
+import shapely
+
+from uav_perception.datatypes import Band, Floats
+from uav_perception.fusion.geometry import sector
+from uav_perception.imaging.lenses import fov_of
+from uav_perception.imaging.optics import focal_length
+from uav_perception.sitefile.schema import Site
+from uav_perception.sitefile.sensors import Rig
+
+SPAN = 0.35
+"""Metres across a small drone."""
+
+_PIXELS_TO_FIND, _PIXELS_TO_NAME = 3.0, 8.0
+_USUAL_WIDTH = 640
+_SIDE, _MARGIN, _LINE = 800, 40, 22
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+
+
+@dataclass(frozen=True)
+class Reach:
+    """In metres, at full zoom. If the camera sent no picture, its width is `guessed`."""
+
+    rig: Rig
+    band: Band
+    fov: float
+    found: float
+    named: float
+    guessed: bool
+
+    def __str__(self) -> str:
+        return (
+            f"{self.rig.name}/{self.band} finds a {SPAN} m drone to {self.found:,.0f} m, "
+            f"and names it to {self.named:,.0f} m"
+            + f", if it is {_USUAL_WIDTH} px wide"
+            * self.guessed
+        )
+
+    def ground(self, distance: float) -> shapely.Polygon:
+        """A driven mount's is all that it can turn to."""
+        rig, heading, fov = self.rig, self.rig.heading or 0, self.fov
+        if rig.mount:
+            pans = rig.mount.limits.pan
+            right, left = (-180, 180) if pans == "endless" or not rig.driven else pans
+            heading, fov = heading - (right + left) / 2, min(left - right + fov, 360)
+        origin = np.array(rig.position)
+        shape = sector(origin, heading, fov, distance)
+        for own in (k for k in rig.mount.keep_out if k.below >= 90) if rig.mount else ():
+            span = (own.headings[1] - own.headings[0]) % 360 or 360
+            shape -= sector(origin, own.headings[0] + span / 2, span, 2 * distance)
+        return shape
+
+
+def reaches(site: Site, sizes: Mapping[str, Mapping[Band, Floats]]) -> Iterator[Reach]:
+    """For the cameras whose field of view is known."""
+    for rig in site.rigs:
+        for band, camera in rig.cameras.items():
+            if fov := fov_of(camera):
+                size = sizes.get(rig.name, {}).get(band, camera.lens.size if camera.lens else None)
+                zoom = rig.zoom_of(band, rig.mount.zooms[-1]) if rig.mount else 1
+                metres = SPAN * zoom * focal_length(_USUAL_WIDTH if size is None else size[0], fov)
+                yield Reach(
+                    rig, band, fov, metres / _PIXELS_TO_FIND, metres / _PIXELS_TO_NAME, size is None
+                )
+
+
+def draw_coverage(site: Site, cameras: list[Reach]) -> bytes:
+    """An SVG, north up. Cameras without a position are only listed."""
+    zones = {own.name: own.outline(site.origin) for own in site.zones if own.region is None}
+    placed = [own for own in cameras if own.rig.position]
+    shapes = [
+        *zones.values(),
+        *(own.ground(own.found) for own in placed),
+        shapely.Point(0, 0).buffer(10),
+    ]
+    west, south, east, north = shapely.total_bounds(shapes)
+    scale = (_SIDE - 2 * _MARGIN) / max(east - west, north - south)
+    foot = (north - south) * scale + 2 * _MARGIN
+    height = foot + _LINE * (len(cameras) + 3)
+    page = ElementTree.Element("svg", xmlns="http://www.w3.org/2000/svg")
+    page.attrib |= {"viewBox": f"0 0 {_SIDE} {height:.0f}", "font-family": "sans-serif"}
+
+    def add(tag: str, text: str | None = None, /, **keys: object) -> None:
+        attributes = {key.replace("_", "-"): str(value) for key, value in keys.items()}
+        ElementTree.SubElement(page, tag, attributes).text = text
+
+    def on_page(points: Floats) -> Floats:
+        return np.asarray(((points - (west, north)) * (scale, -scale) + _MARGIN).round(1))
+
+    def draw(shape: shapely.Geometry, colour: str, opacity: float, **keys: object) -> None:
+        rings = map(shapely.get_coordinates, shapely.get_rings(shapely.get_parts(shape)))
+        path = " ".join("M" + " ".join(f"{x},{y}" for x, y in on_page(own)) + "Z" for own in rings)
+        add(
+            "path",
+            d=path,
+            fill=colour,
+            fill_opacity=opacity,
+            fill_rule="evenodd",
+            stroke=colour,
+            **keys,
+        )
+
+    add("rect", width="100%", height="100%", fill="white")
+    for place, own in enumerate(cameras):
+        colour = _COLOURS[place % len(_COLOURS)]
+        if own.rig.position:
+            draw(own.ground(own.found), colour, 0.1, stroke_dasharray="5 4")
+            draw(own.ground(own.named), colour, 0.3)
+            x, y = on_page(np.array(own.rig.position[:2]))
+            add("circle", cx=x, cy=y, r=4)
+        add("text", str(own), x=_MARGIN, y=foot + _LINE * (place + 2), fill=colour)
+    for name, outline in zones.items():
+        draw(outline, "black", 0.04, stroke_width=2)
+        x, y = on_page(np.array(outline.bounds)[[0, 3]])
+        add("text", "".join(filter(str.isprintable, name)), x=x + 4, y=y - 6, font_weight="bold")
+    metres = 10 ** np.floor(np.log10(250 / scale))
+    add("path", d=f"M{_MARGIN},{foot - 6} h{metres * scale:.1f}", stroke="black", stroke_width=3)
+    add("text", f"{metres:,.0f} m; north is up", x=_MARGIN + metres * scale + 8, y=foot)
+    add("text", "Dashed: a drone is found. Solid: it is named.", x=_MARGIN, y=foot + _LINE)
+    return bytes(ElementTree.tostring(page, encoding="utf-8", xml_declaration=True))

@@ -1,0 +1,190 @@
+"""What is wrong with a site, in plain words."""
+
+import os
+import shutil
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import shapely
+
+from uav_perception.airspace.zones import Airspace
+from uav_perception.datatypes import BANDS, Band, Floats, Frame, Input, MountPose, Pair
+from uav_perception.detection.detector import Detector
+from uav_perception.detection.opening import open_finder
+from uav_perception.errors import InputError
+from uav_perception.evaluation.watching import Traffic
+from uav_perception.fusion.intake import Intake
+from uav_perception.fusion.sensors.catalogue import sensors_of
+from uav_perception.imaging.health import picture_fault
+from uav_perception.imaging.lenses import fov_of
+from uav_perception.pipeline import build_detector, build_pairer, open_namer
+from uav_perception.recordings.feeds import Feed, feed_for, feeds_of
+from uav_perception.sitefile.schema import Site
+from uav_perception.sitefile.sensors import Rig
+
+_SLOWEST_CAMERA, _SLOWEST_MOUNT = 8.0, 5.0  # Hz
+_WORST_SKEW = 0.5  # seconds
+_KEPT_PAIRS = 6
+_LEAST_DISK = 1e9
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A `problem` makes the system miss drones, or fail. A `note` is worth knowing."""
+
+    verdict: Literal["ok", "note", "problem"]
+    text: str
+
+
+class Inspection:
+    """Give it a few seconds of a site's input, then ask for its findings."""
+
+    def __init__(self, site: Site) -> None:
+        self.feeds = feeds_of(site)
+        self.traffic: dict[Feed, Traffic] = defaultdict(Traffic)
+        self.sizes: dict[str, dict[Band, Floats]] = {}
+        self._site, self._sensors = site, sensors_of(site)
+        self._intake = Intake(self._sensors, site.fusion.late_window)
+        self._pairers = {rig.name: build_pairer(rig) for rig in site.rigs}
+        self._pairs: dict[str, list[Pair]] = defaultdict(list)
+        self._paired: dict[str, list[int]] = defaultdict(list)
+
+    def add(self, item: Input, now: int) -> None:
+        own = self.traffic[feed_for(self.feeds, item)]
+        own.arrivals.append(now)
+        own.stamps.append(item.stamp)
+        if not isinstance(item, Frame | MountPose):
+            self._intake.add(item, now)
+            self._intake.take()
+            return
+        for pair in self._pairers[item.rig].add(item, now):
+            self._paired[item.rig].append(len(pair.pictures))
+            self._pairs[item.rig] = [*self._pairs[item.rig][1 - _KEPT_PAIRS :], pair]
+
+    def findings(self, record: Path) -> Iterator[Finding]:
+        if self._site.example:
+            yield Finding("note", "this is the example site: describe yours, and delete `example`")
+        for feed in self.feeds:
+            yield from self._of_feed(feed, self.traffic[feed])
+        for line in self._intake.faults.summary():
+            yield Finding("problem", line)
+        yield from self._of_detectors()
+        yield from self._of_zones()
+        yield _of_disk(record, self._site.record.gigabytes * 1e9)
+
+    def _of_feed(self, feed: Feed, seen: Traffic) -> Iterator[Finding]:
+        yield from (Finding("problem", line) for line in seen.problems)
+        if len(seen.arrivals) < 2:
+            if not seen.problems and not (feed.kind == "lens" and seen.arrivals):
+                yield Finding("problem", f"{feed.topic} is silent: check its driver and its name")
+            return
+        least = _SLOWEST_CAMERA if feed.kind in BANDS else _SLOWEST_MOUNT * (feed.kind == "mount")
+        least = 0.7 / feed.period if feed.period else least
+        problems = []
+        if seen.rate < least:
+            advice = f"set `period: {1 / max(seen.rate, 0.1):.2g}`, or " * bool(feed.period)
+            problems.append(f"is too slow, at {seen.rate:.1f} Hz: {advice}speed up its driver")
+        elif feed.kind != "lens" and seen.longest_gap > max(1.5, feed.period + 0.85):
+            problems.append(f"paused for {seen.longest_gap:.1f} s: check its cable and driver")
+        if feed.kind != "lens" and len(set(seen.stamps)) < len(seen.stamps) / 2:
+            problems.append("has zero or repeated stamps: have its driver stamp each message")
+        elif feed.kind != "lens" and abs(seen.skew) > _WORST_SKEW + feed.period:
+            side = "behind" if seen.skew > 0 else "ahead"
+            problems.append(f"is stamped {abs(seen.skew):.1f} s {side}: synchronise its clock")
+        yield from (Finding("problem", f"{feed.topic} {line}") for line in problems)
+        if not (problems or seen.problems):
+            facts = [f"{seen.rate:.1f} Hz", f"{seen.skew * 1000:.0f} ms old", seen.quality]
+            yield Finding("ok", f"{feed.topic}: {', '.join(filter(None, facts))}")
+
+    def _of_detectors(self) -> Iterator[Finding]:
+        if not self._site.rigs:
+            return
+        try:
+            finder, _ = open_finder(self._site.inference), open_namer(self._site)
+        except InputError as error:
+            yield Finding("problem", str(error))
+            return
+        load = 0.0
+        for rig in self._site.rigs:
+            detector, pairs, costs = (
+                build_detector(self._site, rig, finder),
+                self._pairs[rig.name],
+                [],
+            )
+            for pair in pairs:
+                began = time.perf_counter()
+                found = detector.search(pair)
+                detector.combine(pair, found)
+                costs.append(time.perf_counter() - began)
+            self.sizes[rig.name] = detector.sizes
+            for band, own in found.items() if pairs else ():
+                if fault := picture_fault(band, own.grey):
+                    yield Finding("problem", f"{rig.name}/{band} is {fault}: it would see no drone")
+            yield from (Finding("problem", line) for line in detector.faults.summary())
+            yield from self._of_pair(rig, detector)
+            rates = [
+                t.rate
+                for f, t in self.traffic.items()
+                if f.sensor == rig.name and t.stamps and f.kind in BANDS
+            ]
+            load += min(costs, default=0) * max(rates, default=0) * (rig.host is None)
+        if load > 1:
+            advice = "lower the cameras' rates, or use a faster back end or more computers"
+            yield Finding("note", f"the detectors need {load:.1f} s each second: {advice}")
+        yield Finding(
+            "ok", f"the back end is {finder.name}, and would be busy {load:.0%} of the time"
+        )
+
+    def _of_pair(self, rig: Rig, detector: Detector) -> Iterator[Finding]:
+        if len(detector.sizes) < len(BANDS):
+            return
+        if np.mean(np.equal(self._paired[rig.name], len(BANDS))) < 0.2:
+            advice = "stamp both by one clock"
+            yield Finding("problem", f"{rig.name}'s two cameras seldom pair: {advice}")
+        if rig.ir_to_rgb is None:
+            advice = "`calibrate pair` finds it, so that one target is one box from the start"
+            yield Finding("note", f"{rig.name} has no `ir_to_rgb`: {advice}")
+            return
+        affine, (rgb, ir) = np.reshape(rig.ir_to_rgb, (2, 3)), map(detector.sizes.get, BANDS)
+        assert rgb is not None
+        assert ir is not None
+        middle, scale = affine @ (*ir / 2, 1) / rgb, np.hypot(*affine[:, 0])
+        fovs = [fov_of(camera) for camera in rig.cameras.values()]
+        tangents = np.tan(np.radians([fov or np.nan for fov in fovs]) / 2)
+        expected = rgb[0] / ir[0] * tangents[1] / tangents[0]
+        if (np.abs(middle - 0.5) > 0.4).any() or abs(np.log(scale / expected)) > 0.2:
+            what = "does not fit the pictures' sizes and fields of view: run `calibrate pair`"
+            yield Finding("problem", f"{rig.name}'s `ir_to_rgb` {what}")
+        else:
+            yield Finding("ok", f"{rig.name}'s `ir_to_rgb` fits its pictures")
+
+    def _of_zones(self) -> Iterator[Finding]:
+        airspace = Airspace(self._site)
+        sensors = [own for own in self._sensors if own.evidence != "adsb"]
+        for zone in (own for own in self._site.zones if own.region is None):
+            outline = zone.outline(self._site.origin)
+            watching = [own for own in sensors if zone.name in airspace.watched_by(own)]
+            if not watching:
+                yield Finding("problem", f"no sensor reaches {zone.name}: check its corners")
+            elif all(own.ground is not None for own in watching):
+                covered = shapely.union_all([own.ground for own in watching]) & outline
+                share = covered.area / outline.area
+                yield Finding(
+                    "ok" if share > 0.99 else "note", f"sensors reach {share:.0%} of {zone.name}"
+                )
+
+
+def _of_disk(folder: Path, wanted: float) -> Finding:
+    nearest = next(own for own in (folder, *folder.parents) if own.exists())
+    free = shutil.disk_usage(nearest).free
+    text = f"{free / 1e9:.1f} GB are free for the record in {folder}"
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        return Finding("problem", f"{folder} cannot be written: set `record.folder`")
+    if free < _LEAST_DISK:
+        return Finding("problem", f"only {text}: make room, or set `record.folder`")
+    return Finding("ok" if free > wanted else "note", text)

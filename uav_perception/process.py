@@ -1,0 +1,12 @@
+"""What our own processes set before NumPy and OpenCV load; importing us sets none of it."""
+
+import os
+
+MAX_PIXELS = 8192 * 4320
+
+
+def prepare_process() -> None:
+    # Its idle threads spin, and our matrices are tiny.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A few kilobytes can unpack to gigabytes, so pictures are refused by their headers.
+    os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_PIXELS))
