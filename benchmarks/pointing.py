@@ -14,7 +14,7 @@ from uav_perception.pointing.servo import Servo
 from uav_perception.simulation.chases import steady_drone
 
 Gains = tuple[float, ...]
-TUNED = (3.5, 5.0, 0.305)  # by `tune`, on seeds 0 to 3
+TUNED = (3.5, 6.25, 0.381)  # by `tune`, on seeds 0 to 3
 NAMED = 0.8
 
 
@@ -50,7 +50,8 @@ def chases(seeds: range, pid: bool) -> None:
         print(
             f"{name}: centred {np.mean(centred):.1%}, worst {min(centred):.1%}; "
             f"lock after {np.median(delays):.2f} s, worst {max(delays):.2f}; "
-            f"mean error {mean_error(scores):.2f} mrad"
+            f"mean error {mean_error(scores):.2f} mrad, and in the median run "
+            f"{np.median([own.get('error_mrad', math.inf) for own in scores]):.2f}"
         )
         for own, delay in zip(scores, delays, strict=True):
             if name == "ours" and (own["centred"] < 0.97 or delay > 1.2):

@@ -18,6 +18,9 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from uav_perception.resources import DDS_PROFILE, EXAMPLE_SITE
+
+os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(DDS_PROFILE)
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_DOMAIN_ID"] = str(120 + os.getpid() % 80)
 
@@ -31,7 +34,6 @@ from uav_perception.nodes.feed_input import message_class
 from uav_perception.outputs.record.folders import DATABASE, LIVE
 from uav_perception.recordings.feeds import feed_for, feeds_of
 from uav_perception.recordings.messages import serialise, stamp_of, to_message
-from uav_perception.resources import EXAMPLE_SITE
 from uav_perception.simulation.airport import Airport
 from uav_perception.sitefile.loading import load_site
 

@@ -22,6 +22,7 @@ rigs:
   - name: tower
     rgb:
       topic: /tower/rgb/image_raw   # Image or CompressedImage; <topic>/compressed is tried too
+      # source: rtsp://192.168.1.64/stream1   # or /dev/video0: we read it ourselves (docs/cameras.md)
       fov: 20                       # degrees across the picture
       # lens: tower.yaml            # a ROS calibration file, in place of fov: it allows for distortion
       # info: /tower/rgb/camera_info   # or the same from the driver, as CameraInfo
@@ -34,12 +35,14 @@ rigs:
     ir_to_rgb: [2, 0, 0, 0, 2, 0]
     # On a pan-tilt mount, name its JointState topic and joints. Pan is to the left and tilt
     # upward, in radians from the heading and tilt below; zoom, if any, is a magnification.
+    # To have it steered, see config/ptz.yaml and docs/ptz.md.
     # mount: {topic: /tower/joint_states, pan: pan, tilt: tilt, zoom: zoom}
     # Leave out position and heading, and the whole picture is one zone.
     position: [0, 0, 8]
     heading: 0
     tilt: 5.5                       # degrees above the horizon; default 0
     # roll: 0                       # degrees that its right side is down
+    # host: west_mast               # the computer that runs it (docs/hosts.md); default: fusion's
     # fixed: true                   # false if it is turned by hand; then a move is no fault
     # clutter: 0.2                  # false tracks in view, on average
     # clock: {offset: 0}            # seconds to add to its stamps; any sensor may have one
@@ -128,3 +131,14 @@ zones:
 #   classes: {kite: bird}           # what an Ultralytics model's class names mean, if not plain
 #   sound_model: my_sound/model.onnx   # from `train --model sound`
 #   threads: 1                      # for the CPU; default: half the cores, at most 8
+
+# The console: docs/console.md.
+# console:
+#   address: 127.0.0.1:8750         # any other address needs a token
+
+# The incident record: docs/record.md.
+# record:
+#   days: 90
+#   gigabytes: 10
+
+# MQTT, a webhook and TAK are off until `links` names them: see docs/links.md.

@@ -180,3 +180,24 @@ def test_an_authorised_drone_is_tracked_and_raises_no_alarm(command, bag, tmp_pa
     (site := tmp_path / "site.yaml").write_text(EXAMPLE_SITE.read_text() + flight)
     assert "ALARM" not in command("run", "--bag", bag, "--site", site, "--out", tmp_path)[1]
     assert ",drone" in (tmp_path / "fused.csv").read_text()
+
+
+def test_a_burned_in_clock_and_reticle_raise_no_standing_alert(command, tmp_path):
+    def picture(frame):
+        own = sky(level=90, seed=frame)
+        cv2.putText(own, f"2027-05-01 14:30:{frame // 15:02}", (6, 16), 0, 0.45, 255)
+        cv2.drawMarker(own, (160, 128), 255, cv2.MARKER_CROSS, 21)
+        return own
+
+    folder = write_frames(tmp_path / "ir", map(picture, range(300)))
+    assert command("run", "--ir", folder, "--fps", "15", "--out", tmp_path / "out")[0] == 0
+    assert [own for own in read_alerts(tmp_path / "out") if own["stamp"] > 8] == []
+
+
+def test_a_drone_that_hovers_for_minutes_keeps_one_track_and_one_alarm(command, tmp_path):
+    pictures = (draw(sky(160, 128, seed=n), (80, 60), span=28, time=n / 8) for n in range(1200))
+    folder = write_frames(tmp_path / "rgb", pictures)
+    command("run", "--rgb", folder, "--fps", "8", "--out", tmp_path / "out")
+    tracks, (first, last) = read_rows(tmp_path / "out/tracks.txt"), read_alerts(tmp_path / "out")
+    assert (set(tracks[:, 1]), len(tracks) > 1190) == ({1}, True)
+    assert (first["level"], first["stamp"] < 3, last["stamp"] > 149) == ("alarm", True, True)

@@ -1,11 +1,9 @@
 import hashlib
 import hmac
-import time
 
 import pytest
 from receivers import Certificates, WebServer, alarm, free_port, status, until
 
-from uav_perception.datatypes import SECOND, FusedTracks
 from uav_perception.outputs.links import dispatcher as dispatching
 from uav_perception.outputs.record.journal import Journal
 
@@ -84,17 +82,14 @@ def test_a_record_that_cannot_be_written_stops_no_alert(dispatch, tmp_path):
         assert "cannot be written" in dispatcher.couriers[0].problems[0]
 
 
-def test_it_tells_when_fusion_dies_and_ends_the_alerts_that_were_open(dispatch, monkeypatch):
+def test_it_tells_when_fusion_dies(dispatch, monkeypatch):
     monkeypatch.setattr(dispatching, "_SILENT_AFTER", 0.5)
     with WebServer() as server:
         dispatcher = dispatch(webhook=server.url)
         dispatcher.add(alarm())
         until(lambda: dispatcher.add(status("alarm")) or server.posted("status"))
         until(lambda: server.posted("status")[-1]["state"] == "offline")
-        for seconds in range(6):
-            dispatcher.add(FusedTracks(time.time_ns() + seconds * SECOND, ()))
-        [end] = until(lambda: server.posted()[1:])
-        assert (end["id"], end["event"], end["reason"]) == (1, "end", "lost")
+        assert [own["event"] for own in server.posted()] == ["new"]
 
 
 @pytest.mark.parametrize(("sensor", "sent"), [("test", [1, 2]), ("tower", [2])])

@@ -90,7 +90,9 @@ def test_bad_arguments_start_nothing(options, arguments, advice):
         plan_nodes(options(**arguments))
 
 
-@pytest.mark.parametrize(("vital", "waits"), [(True, [1] * 6), (False, [1, 2, 4, 8, 15, 15])])
+@pytest.mark.parametrize(
+    ("vital", "waits"), [(True, [0.5] * 6), (False, [0.5, 1, 2, 4, 8, 15, 15])]
+)
 def test_an_extra_that_keeps_failing_is_restarted_less_and_less_often(vital, waits):
     restarts = Restarts(NodePlan("node", "/uav", {}, respawn=True, vital=vital), now := 0)
     for wait in waits:

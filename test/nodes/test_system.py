@@ -184,7 +184,8 @@ def test_rigs_that_share_a_gpu_run_in_one_process(probe, tmp_path, monkeypatch):
     site.write_text("rigs: [{name: a, rgb: {topic: /a}}, {name: b, ir: {topic: /b}}]")
     monkeypatch.setattr(plan, "wants_gpu", lambda _: True)
     nodes = plan.plan_nodes(plan.LaunchOptions(site=str(site)))
-    assert [node.executable for node in nodes] == ["fusion", "detectors", "tracker", "tracker"]
+    vital = [node.executable for node in nodes if node.vital]
+    assert vital == ["fusion", "detectors", "tracker", "tracker"]
     command = [sys.executable, "-m", "uav_perception.nodes", "detectors", "--ros-args"]
     (tmp_path / "log").touch()
     process = subprocess.Popen([*command, "-r", "__ns:=/uav", "-p", f"site:={site}"])

@@ -55,7 +55,7 @@ def test_files_as_people_save_them(saved, site):
 
 def test_the_commented_defaults_are_the_real_ones(site):
     examples = (
-        "mount|model|threads|lens|info|frame|source|sound_model|classes|floor|roads|authorised"
+        "mount|model|threads|lens|info|frame|source|sound_model|host|classes|floor|roads|authorised"
     )
     text = re.sub(
         rf"# ( *(?!{examples})\w+:( \S+ +#.*)?)$",

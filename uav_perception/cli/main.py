@@ -165,7 +165,7 @@ def build_parser() -> argparse.ArgumentParser:
         "arguments",
         nargs="*",
         metavar="NAME:=VALUE",
-        help="site, bag, rate, sim, seed, seconds, out",
+        help="site, bag, rate, sim, seed, seconds, out, console, host, markers, send_exercise",
     )
 
     add = command("simulate", "write the simulated airport as an MCAP bag").add_argument

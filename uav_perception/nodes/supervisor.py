@@ -10,7 +10,7 @@ import time
 
 from uav_perception.nodes.plan import NodePlan
 
-RESPAWN_DELAY = 1.0
+RESPAWN_DELAY = 0.5
 _LONGEST_DELAY = 15.0
 _PATIENCE = 15.0
 _log = logging.getLogger(__name__)
