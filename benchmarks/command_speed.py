@@ -1,6 +1,6 @@
 """Time and peak memory of whole commands, each on a small input and on ten times as much.
 
-The inputs are made in FOLDER, and are kept there for the next run. They take about 25 GB.
+The inputs are made in FOLDER, and are kept there for the next run. They take about 10 GB.
 """
 
 import argparse
@@ -41,6 +41,7 @@ def video(size: tuple[int, int]) -> Callable[[Path, int], None]:
         with av.open(path, "w", format="mp4") as file:
             stream = file.add_stream("libx264", 30, {"preset": "veryfast"})
             stream.width, stream.height = size
+            stream.bit_rate = 4 * size[0] * size[1]  # 8 Mbit/s at 1080p, as a camera sends
             for picture in pictures(count, size):
                 file.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "bgr24")))
             file.mux(stream.encode())

@@ -1,7 +1,7 @@
 """The live launch on large raw pictures, or on several rigs: rate, latency and each node's cost.
 
-This process plays the cameras' drivers, on the same cores. It sends ten simulated seconds, enlarged,
-forwards and backwards: `bgr8` at the size that is asked for, and `mono16` thermal at 640x512.
+This process plays the cameras' drivers, on the same cores. It sends ten simulated seconds,
+forwards and backwards: `bgr8` enlarged to the size asked for, and `mono16` thermal at 640x512.
 """
 
 import argparse

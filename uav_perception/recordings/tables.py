@@ -90,4 +90,4 @@ class Table:
 
 
 def _names(cells: list[str]) -> list[str]:
-    return [cell.strip().strip('#" ').lower() for cell in cells]
+    return ["_".join(cell.strip().strip('#" ').lower().split()) for cell in cells]
