@@ -94,7 +94,8 @@ def main() -> None:
         site.write_text(json.dumps({"rigs": rigs, "record": {"folder": folder}}))
         command = [sys.executable, "-m", "uav_perception", "launch", f"site:={site}"]
         rclpy.init()
-        with psutil.Popen([*command, "console:=127.0.0.1:8758"]) as launch:
+        own = {name: value for name, value in os.environ.items() if "FASTRTPS" not in name}
+        with psutil.Popen([*command, "console:=127.0.0.1:8758"], env=own) as launch:
             try:
                 play(site, launch, given)
             finally:

@@ -137,7 +137,8 @@ def main() -> None:
         (path := Path(folder, "site.yaml")).write_text(json.dumps(content))
         command = [sys.executable, "-m", "uav_perception", "launch", f"site:={path}"]
         rclpy.init()
-        with subprocess.Popen([*command, "console:=127.0.0.1:8759"]) as launch:
+        own = {name: value for name, value in os.environ.items() if "FASTRTPS" not in name}
+        with subprocess.Popen([*command, "console:=127.0.0.1:8759"], env=own) as launch:
             soak = Soak(launch)
             try:
                 start = soak.play(site, minutes)

@@ -2,15 +2,19 @@
 
 import csv
 from argparse import Namespace
+from concurrent.futures import ThreadPoolExecutor
 
 from uav_perception.cli.progress import progress
 from uav_perception.cli.sources import overridden
 from uav_perception.datatypes import Band, Pair
+from uav_perception.detection.cpu_finder import CpuFinder
 from uav_perception.naming.stills import name_still
 from uav_perception.outputs.result_files import box_row, check_unused, report_dropped
 from uav_perception.pipeline import build_detector, open_namer
 from uav_perception.recordings.footage import list_pictures
 from uav_perception.recordings.recording import site_of_cameras
+
+_BATCH = 64
 
 
 def main(arguments: Namespace) -> int:
@@ -27,12 +31,19 @@ def main(arguments: Namespace) -> int:
         csv.writer(file).writerows(
             [("frame", "file"), *enumerate((f"./{p.name}" for p in paths), 1)]
         )
-    pairs = (Pair(number, 0, {band: path}) for number, path in enumerate(paths, 1))
-    with (arguments.out / "detections.txt").open("x", encoding="utf-8") as file:
-        for pair in progress(pairs, len(paths), "pictures"):
-            for seen in detector.search(pair).values():
-                for found in seen.detections():
-                    label = name_still(namer, found)
-                    file.write(box_row(pair.number, -1, found.box, found.score, label))
+
+    def rows(number: int) -> str:
+        searched = detector.search(Pair(number, 0, {band: paths[number - 1]})).values()
+        found = (own for seen in searched for own in seen.detections())
+        return "".join(box_row(number, -1, f.box, f.score, name_still(namer, f)) for f in found)
+
+    with (
+        (arguments.out / "detections.txt").open("x", encoding="utf-8") as file,
+        ThreadPoolExecutor(2 if isinstance(detector.finder, CpuFinder) else 1) as pool,
+    ):
+        numbers = range(1, len(paths) + 1)
+        batches = (numbers[first : first + _BATCH] for first in range(0, len(paths), _BATCH))
+        texts = (text for batch in batches for text in pool.map(rows, batch))
+        file.writelines(progress(texts, len(paths), "pictures"))
     report_dropped(detector.faults.summary(), arguments.out)
     return 0

@@ -1,6 +1,7 @@
 """OpenVINO on the CPU, in bfloat16 where the processor has it."""
 
 import sys
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +20,15 @@ _MOST_SHAPES = 8
 # It must never be freed. Its CPU plugin gives the thread that loads it a signal stack, and
 # unloading it from another thread leaves that dangling: the next Ctrl-C is then a crash.
 _CORE = openvino.Core()
+# Its bindings run Python while they set up their statics, so two first calls at once deadlock.
+_FIRST_USE = threading.Lock()
 
 
 class OpenVinoBackend:
-    """Compiles the model for each of the first few input shapes, which runs faster."""
+    """Compiles the model for each of the first few input shapes, which runs faster.
+
+    Each thread that calls it gets copies of its own.
+    """
 
     def __init__(self, path: Path, threads: int) -> None:
         try:
@@ -45,23 +51,28 @@ class OpenVinoBackend:
             "INFERENCE_NUM_THREADS": threads,
             "ENABLE_CPU_PINNING": False,
         }
-        self._requests: dict[tuple[int, ...] | None, Any] = {}
+        self._own = threading.local()
 
     def run(self, batch: Pixels) -> Floats:
-        known = batch.shape in self._requests or len(self._requests) < _MOST_SHAPES
-        shape = batch.shape if known else None
-        if shape not in self._requests:
-            self._requests[shape] = self._compile(shape)
-        request = self._requests[shape]
-        given = request.get_input_tensor()
-        if shape is None:
-            given.shape = batch.shape
-        np.copyto(given.data, batch)
-        request.infer()
-        return np.asarray(request.get_output_tensor(0).data)
+        requests = vars(self._own).setdefault("requests", {})
+        shape = batch.shape if batch.shape in requests or len(requests) < _MOST_SHAPES else None
+        if shape in requests:
+            return _infer(requests[shape], batch, resize=shape is None)
+        with _FIRST_USE:
+            requests[shape] = self._compile(shape)
+            return _infer(requests[shape], batch, resize=shape is None)
 
     def _compile(self, shape: tuple[int, ...] | None) -> Any:
         model = self._model.clone()
         if shape:
             model.reshape(list(shape))
         return _CORE.compile_model(model, "CPU", self._settings).create_infer_request()
+
+
+def _infer(request: Any, batch: Pixels, *, resize: bool) -> Floats:
+    given = request.get_input_tensor()
+    if resize:
+        given.shape = batch.shape
+    np.copyto(given.data, batch)
+    request.infer()
+    return np.asarray(request.get_output_tensor(0).data)

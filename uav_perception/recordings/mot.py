@@ -1,5 +1,6 @@
 """MOTChallenge folders and text files."""
 
+import array
 import configparser
 import csv
 import itertools
@@ -61,27 +62,27 @@ def read_rows(path: Path, *, length: int | None = None, classes: bool = False) -
     """
     if not path.is_file():
         raise InputError(f"{path} is missing: it should have rows of {_COLUMNS}")
-    rows: list[list[float]] = []
+    rows = array.array("d")
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     delimiter = next((mark for mark in ";,\t" if mark in text[:200]), ",")
     lines = csv.reader(text.split("\n"), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in lines:
             if "".join(cells).strip() and (rows or cells[0].strip("# ").lower() != "frame"):
-                rows.append(_parse(cells, length or MAX_FRAMES))
+                rows.fromlist(_parse(cells, length or MAX_FRAMES))
                 if classes:
-                    rows[-1].append(float("".join(cells[7:8]).strip() or -1))
+                    rows.append(float("".join(cells[7:8]).strip() or -1))
     except (ValueError, csv.Error) as error:
         raise InputError(
             f"{path}, line {lines.line_num}: {error!s:.80}: write UTF-8 rows of {_COLUMNS}"
         ) from None
-    table: Floats = np.reshape(rows, (-1, 7 + classes))
+    table: Floats = np.frombuffer(rows).reshape(-1, 7 + classes)
     table[:, 2:4] -= 1
     return table[np.argsort(table[:, 0], kind="stable")]
 
 
 def _parse(cells: list[str], last_frame: int) -> list[float]:
-    row = [float(cell) for cell in cells[:7]]
+    row = list(map(float, cells[:7]))
     if len(row) < 7:
         raise ValueError(f"only {len(row)} of 7 columns")
     if not (1 <= row[0] <= last_frame and row[0].is_integer()):
