@@ -30,3 +30,11 @@ def test_zero_and_repeated_stamps_follow_arrival():
     clock = SiteClock()
     assert [clock.place("zero", 0, at(n)).stamp for n in range(3)] == [at(0), at(1), at(2)]
     assert [clock.place("stuck", at(0), at(n)).stamp for n in range(3)] == [at(0), at(1), at(2)]
+
+
+def test_a_first_message_that_was_held_up_does_not_put_the_rest_in_the_future():
+    clock = SiteClock()
+    for name in "ab":
+        clock.place(name, at(-3600), at(0.9))
+    assert clock.place("a", at(-3599), at(1.02)).time == at(1.02)
+    assert clock.place("b", at(-3599), at(1.3)).time == at(1.02)

@@ -64,12 +64,20 @@ class SiteClock:
             if sensor.strays < _STRAYS_FOR_A_JUMP:
                 return None
             sensor.offset, sensor.strays = self._offset_for(stamp, now), 0
+        elif sensor.offset and stamp + sensor.offset > now:
+            self._settle(sensor.offset, now - stamp)
         sensor.last_stamp, sensor.last_delay = stamp, now - stamp - sensor.offset
         return Placed(stamp + sensor.offset, stamp, jumped)
 
     def skews(self) -> dict[str, float]:
         """Seconds by which each sensor's newest stamp was behind the site's clock."""
         return {name: (s.offset + s.last_delay) / SECOND for name, s in self._sensors.items()}
+
+    def _settle(self, before: int, offset: int) -> None:
+        """An offset holds the delay of the message that set it. A quicker one corrects it."""
+        for sensor in self._sensors.values():
+            if sensor.offset == before:
+                sensor.offset = offset
 
     def _offset_for(self, stamp: int, now: int) -> int:
         """Sensors on one clock share an offset, so their stamps stay exactly comparable."""

@@ -91,6 +91,7 @@ class Console:
         self.site, self.port, self.sent = parse_site(site, "the test"), port or free_port(), []
         self.desk = Desk(self.site, Journal(folder, self.site), self.sent.append, exercise=False)
         self.url, self.tracks, self.fusing = f"http://127.0.0.1:{self.port}/", (), True
+        self.unfaced = ()
         self.rigs = {rig.name for rig in self.site.rigs}
         self._closed, self._feeder = threading.Event(), threading.Thread(target=self._keep_feeding)
         self.server = Server(self.desk, "127.0.0.1", self.port)
@@ -99,7 +100,7 @@ class Console:
     def step(self):
         now = time.time_ns()
         if self.fusing:
-            self.desk.take_status(SiteStatus(now, "clear", "live", 0, 0, ()))
+            self.desk.take_status(SiteStatus(now, "clear", "live", 0, 0, (), self.unfaced))
             self.desk.take_tracks(FusedTracks(now, self.tracks))
         for rig in self.rigs.copy():
             self.desk.take_preview(preview(rig))

@@ -100,6 +100,10 @@ def test_only_alarms_sound_until_any_viewer_acknowledges(console, page, browser)
 
 def test_whatever_stops_is_shown_and_the_sky_is_not_called_clear(start, page):
     show(page, console := start())
+    console.unfaced = ("runway",)
+    expect(page.locator("#detail")).to_have_text("No camera faces runway")
+    expect(page.locator("#state")).to_have_text("DEGRADED")
+    console.unfaced = ()
     console.rigs.remove("tower")
     expect(page.locator("#banner")).to_contain_text("tower RGB (no picture)")
     expect(page.locator(".screen.stale")).to_have_attribute("data-part", "tower/rgb")

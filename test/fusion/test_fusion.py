@@ -334,6 +334,14 @@ def test_a_dead_sensor_raises_a_coverage_alert_within_two_seconds(scene, sensor,
     assert set(scene.story()) == {("coverage", "new", "silent"), ("coverage", "end", "restored")}
 
 
+def test_a_clock_that_wavers_at_the_limit_is_no_silence_but_one_that_then_stops_is(site):
+    intake = Fusion(site.with_only(*site.adsb), exercise=False).intake
+    for second, ahead in enumerate([0.9, 1.1, 0.9, 1.1, 1.1, 0.9, 1.1]):
+        intake.add(AdsbReport(at(second + ahead), "transponders", ()), at(second))
+        assert not intake.failures(at(second + 0.99))
+    assert intake.failures(at(8))
+
+
 def test_a_site_that_never_hears_anything_is_never_clear(scene):
     scene.play(11, silent=[sensor.name for sensor in scene.site.sensors])
     assert {status.state for status in scene.of(SiteStatus)} == {"degraded"}

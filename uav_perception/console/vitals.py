@@ -63,6 +63,7 @@ class Vitals:
         return {
             "fusion": "working" if status and fused else "stopped" if status else "awaited",
             "faults": faults,
+            "unfaced": status.unfaced_zones if status else (),
             "ages": ages,
             "poses": dict(self._poses),
             "mounts": {rig: self._mount(rig, now) for rig in self._driven},

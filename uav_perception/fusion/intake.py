@@ -12,6 +12,7 @@ from uav_perception.fusion.observation import Scan, Sensor
 SILENT = "silent"
 _SHORTEST_SILENCE = 1.5
 _SLACK = 0.85  # seconds by which a report may be overdue
+_EXCUSED = 2  # reports with stray stamps; the next is used, as the start of another clock
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Intake:
         self._scans: list[Scan] = []
         self._pictures: dict[str, Scan] = {}
         self._heard: dict[str, tuple[int, str]] = {}
+        self._strays: dict[str, int] = {}
 
     def seconds(self, time: int) -> float:
         """Fusion's own clock. It starts near 0, where floats are fine enough."""
@@ -59,6 +61,7 @@ class Intake:
             self._pictures[name] = max(scan, self._pictures.get(name, scan), key=lambda s: s.time)
         elif scan:
             self._scans.append(scan)
+        self._strays.pop(name, None)
         self._heard.update((part, (now, fault)) for part, fault in sensor.condition(report).items())
 
     def take(self) -> list[Scan]:
@@ -77,10 +80,9 @@ class Intake:
         failed = {}
         for part, sensor in self._parts:
             heard, fault = self._heard.get(part, (None, ""))
-            if (
-                heard is None
-                or now - heard > max(_SHORTEST_SILENCE, sensor.period + _SLACK) * SECOND
-            ):
+            periods = 1 + min(self._strays.get(sensor.name, 0), _EXCUSED)
+            patience = max(_SHORTEST_SILENCE, periods * sensor.period + _SLACK)
+            if heard is None or now - heard > patience * SECOND:
                 failed[part] = Failure(sensor, SILENT, heard is not None)
             elif fault:
                 failed[part] = Failure(sensor, fault)
@@ -91,6 +93,7 @@ class Intake:
             stamp += round(sensor.clock.correction(stamp / SECOND) * SECOND)
         placed = self.clock.place(sensor.name, stamp, now)
         if placed is None:
+            self._strays[sensor.name] = self._strays.get(sensor.name, 0) + 1
             raise BrokenMessageError("a stamp is too late, or ahead: synchronise the clocks")
         if placed.jumped:
             sensor.reset()

@@ -48,6 +48,7 @@ export function showBanner(health, link) {
 export function showHeadline(alerts, health, blind) {
   const threats = alerts.filter((alert) => alert.level !== "coverage");
   const [first, failed] = [threats[0], Object.keys(health?.faults ?? {}).length];
+  const unfaced = health?.unfaced ?? [];
   const alarm = first && (first.sounding || (first.level === "alarm" && !first.ended));
   const state = alarm
     ? "alarm"
@@ -55,7 +56,7 @@ export function showHeadline(alerts, health, blind) {
       ? "unknown"
       : first
         ? "caution"
-        : failed
+        : failed || unfaced.length
           ? "degraded"
           : "clear";
   let summary = blind ? "The sky is not being watched from here" : "No threat in any zone";
@@ -63,7 +64,9 @@ export function showHeadline(alerts, health, blind) {
   if (state === "degraded") {
     [summary, detail] = [
       "A drone could be missed",
-      `${words.counted(failed, "sensor")} not working`,
+      failed
+        ? `${words.counted(failed, "sensor")} not working`
+        : `No camera faces ${unfaced.join(", ")}`,
     ];
   } else if (first && state !== "unknown") {
     const track = first.live ?? first;

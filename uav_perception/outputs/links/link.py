@@ -98,7 +98,9 @@ def event_of(alert: Alert, origin: Origin | None, prefix: str = "") -> Event:
 
 def status_body(situation: Situation, *, timed: bool = True) -> str:
     """What nobody knows is null: the counts while fusion is silent, and the time of a will."""
-    unknown = dict.fromkeys(("stamp", "time", "alarms", "cautions", "silent_sensors"))
+    unknown = dict.fromkeys(
+        ("stamp", "time", "alarms", "cautions", "silent_sensors", "unfaced_zones")
+    )
     fields = unknown | {"mode": situation.mode} | plain(situation.status or {})
     fields |= _times(situation.now) if timed else {}
     return json.dumps({"type": "status", **fields, "state": situation.state})
