@@ -21,6 +21,12 @@ MINUTE, LOOP = 60 * SECOND, 5
 SITE = load_site(EXAMPLE_SITE)
 
 
+def own_megabytes(process: psutil.Process) -> float:
+    """Without libraries' pages, which the kernel takes back and which could so hide a leak."""
+    memory = process.memory_info()
+    return (memory.rss - memory.shared) / 1e6
+
+
 def one_loop() -> Iterator[tuple[int, object]]:
     pipeline = Pipeline(SITE)
     for now, item in Airport(SITE, 1).inputs(BAG_EPOCH, 60 * LOOP):
@@ -44,7 +50,7 @@ def main() -> None:
             yield from (
                 (now + shift, replace(own, stamp=own.stamp + shift)) for now, own in recorded
             )
-            marks.append((time.process_time() - began, psutil.Process().memory_info().rss / 1e6))
+            marks.append((time.process_time() - began, own_megabytes(psutil.Process())))
 
     alarmed, open_alerts, newest, reused, began = set(), set(), 0, 0, time.process_time()
     for alert in Pipeline(SITE).run(inputs(), overlap=False):

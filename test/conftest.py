@@ -6,8 +6,11 @@ import pytest
 from hypothesis import settings
 
 from uav_perception.cli.main import main
+from uav_perception.process import prepare_process
 from uav_perception.resources import EXAMPLE_SITE
 from uav_perception.sitefile.loading import load_site
+
+prepare_process()
 
 # Whatever starts the tests, DDS stays on this computer and out of the default domain.
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"

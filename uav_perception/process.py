@@ -1,4 +1,4 @@
-"""What our own processes set before NumPy and OpenCV load; importing us sets none of it."""
+"""What our own processes set before NumPy, OpenCV and torch load; importing us sets none of it."""
 
 import os
 
@@ -8,5 +8,7 @@ MAX_PIXELS = 8192 * 4320
 def prepare_process() -> None:
     # Its idle threads spin, and our matrices are tiny.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # So do torch's, which beside a busy program makes training tens of times slower.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     # A few kilobytes can unpack to gigabytes, so pictures are refused by their headers.
     os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_PIXELS))
