@@ -3,6 +3,7 @@
 import ctypes
 import enum
 import sys
+from importlib.machinery import ModuleSpec
 from types import SimpleNamespace
 
 import numpy as np
@@ -68,6 +69,7 @@ def trt(monkeypatch, tmp_path):
         return Engine(plan[:-3]) if plan.endswith(b"END") else None
 
     fake = SimpleNamespace(
+        __spec__=ModuleSpec("tensorrt", None),
         __version__="11.1.0",
         builds=0,
         Logger=type("Logger", (int,), {"WARNING": 2}),
