@@ -10,6 +10,7 @@ from uav_perception.process import prepare_process
 from uav_perception.resources import EXAMPLE_SITE
 from uav_perception.sitefile.loading import load_site
 
+os.environ["OMP_NUM_THREADS"] = "1"  # as quick on these tiny batches, and safe on a busy computer
 prepare_process()
 
 # Whatever starts the tests, DDS stays on this computer and out of the default domain.
