@@ -44,7 +44,7 @@ from uav_perception.inference.model_file import check_metadata
 from uav_perception.inference.selection import open_cpu
 from uav_perception.naming.namer import Namer
 from uav_perception.pointing.director import Director
-from uav_perception.resources import DEFAULT_MODEL
+from uav_perception.resources import namer_for
 from uav_perception.sitefile.schema import Site
 from uav_perception.sitefile.sensors import Rig
 from uav_perception.tracking import Tracker, TrackerSettings
@@ -69,9 +69,7 @@ def build_detector(site: Site, rig: Rig, finder: Finder | None = None) -> Detect
 
 
 def open_namer(site: Site) -> Backend:
-    """The namer that lies beside the site's model, or else the shipped one."""
-    own = (site.inference.model or DEFAULT_MODEL).with_name("namer.onnx")
-    path = own if own.exists() else DEFAULT_MODEL.with_name("namer.onnx")
+    path = namer_for(site.inference.model)
     namer = open_cpu(path, site.inference.backend, threads=1)
     check_metadata(path, namer.metadata, "namer")
     return namer

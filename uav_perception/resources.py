@@ -14,6 +14,12 @@ SOUND_MODEL = _PACKAGE / "weights" / "sound.onnx"
 CHECK_PICTURE = _PACKAGE / "weights" / "check.png"
 
 
+def namer_for(model: Path | None) -> Path:
+    """The namer that lies beside a detector model, or else the shipped one."""
+    own = (model or DEFAULT_MODEL).with_name("namer.onnx")
+    return own if own.exists() else DEFAULT_MODEL.with_name("namer.onnx")
+
+
 def at_home(path: Path | str) -> Path:
     """With `~` written out. `Path.expanduser` would raise for a name such as `~$site.yaml`."""
     return Path(os.path.expanduser(path))  # noqa: PTH111

@@ -8,7 +8,7 @@ import numpy as np
 from uav_perception.calibration.fitting import check_overlap, likeliest_turn, robust_fit, thinned
 from uav_perception.datatypes import Floats
 from uav_perception.errors import InputError
-from uav_perception.fusion.geometry import spherical, wrapped
+from uav_perception.fusion.geometry import heading_of, spherical, wrapped
 from uav_perception.recordings.positions import Path3d
 from uav_perception.sitefile.sensors import Listener, Radar
 
@@ -43,7 +43,7 @@ def fit_station(
     if fit.error > _WORST:
         raise InputError("what it reported does not follow the log: check its position")
     *position, yaw, tilt, offset = fit.parameters.tolist()
-    keys: dict[str, Any] = {"heading": round((90 - math.degrees(yaw)) % 360, 2)}
+    keys: dict[str, Any] = {"heading": round(heading_of(yaw), 2)}
     summary = f"{fit.error:.1f} times its stated errors, from {fit.used.sum()} reports"
     summary += f"; heading {keys['heading']}"
     if isinstance(station, Radar):

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-import pymap3d
 import shapely
 
 from uav_perception.datatypes import (
@@ -47,8 +46,7 @@ def on_globe(position: Floats, origin: Origin | None) -> list[float] | None:
     """Latitude and longitude."""
     if origin is None or not np.isfinite(position).all():
         return None
-    ground = (origin.latitude, origin.longitude, origin.elevation + (origin.geoid_height or 0))
-    return numbers(map(float, pymap3d.enu2geodetic(*position, *ground)[:2]), 6)
+    return numbers(origin.geodetic(position)[:2], 6)
 
 
 def site_json(site: Site) -> Json:

@@ -14,6 +14,11 @@ def yaw_of(heading: float) -> float:
     return math.radians(90 - heading)
 
 
+def heading_of(yaw: float) -> float:
+    """The inverse of `yaw_of`, from 0 to 360."""
+    return (90 - math.degrees(yaw)) % 360
+
+
 def wrapped(angles: Any) -> Any:
     return (angles + np.pi) % (2 * np.pi) - np.pi
 

@@ -13,7 +13,7 @@ from uav_perception.datatypes import (
     SiteStatus,
     Tracks,
 )
-from uav_perception.nodes.base import Health, kept
+from uav_perception.nodes.base import LINGER, Health, kept
 from uav_perception.nodes.conversion import message_type
 from uav_perception.nodes.raw_input import RawInput, RawNode
 from uav_perception.nodes.topics import ALERTS, COMMANDS, FUSED_TRACKS, STATUS, at_centre
@@ -23,8 +23,6 @@ from uav_perception.recordings.bag_reader import Bag, Stage, stage_topic, stage_
 from uav_perception.recordings.bag_writer import Message, model_hashes
 from uav_perception.recordings.feeds import feeds_of
 from uav_perception.sitefile.sensors import Rig
-
-_LINGER = 0.6  # seconds, to hear the alerts that the fusion node ends as it stops
 
 
 class ArchivistNode(RawNode):
@@ -61,9 +59,7 @@ class ArchivistNode(RawNode):
         return Health(self._archive.dropped, self._archive.problems)
 
     def close(self) -> None:
-        end = time.monotonic() + _LINGER
-        while time.monotonic() < end:
-            self.spinner.spin_once(0.05)
+        self.spin_for(LINGER)
         self._archive.close()
 
     def _add_picture(self, picture: FusedTracks) -> None:

@@ -24,6 +24,7 @@ from uav_perception.recordings.messages import stamp_of
 from uav_perception.sitefile.sensors import AnySensor
 
 Named = TypeVar("Named", bound=AnySensor)
+LINGER = 0.6  # seconds, to hear the alerts that the fusion node ends as it stops
 
 
 def kept(depth: int) -> QoSProfile:
@@ -90,6 +91,11 @@ class SiteNode(Node):  # type: ignore[misc]
         self._send_receipt("", self.reads)
         while not self.stop.is_set():
             self.spinner.spin_once(0.1)
+
+    def spin_for(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            self.spinner.spin_once(min(left, 0.1))
 
     def close(self) -> None:
         """Flush whatever is pending."""

@@ -7,12 +7,10 @@ from typing import Any
 
 from uav_perception.datatypes import Alert, FusedTracks, SiteStatus
 from uav_perception.errors import InputError
-from uav_perception.nodes.base import Health, SiteNode, kept
+from uav_perception.nodes.base import LINGER, Health, SiteNode, kept
 from uav_perception.nodes.conversion import from_message, message_type
 from uav_perception.nodes.topics import ALERTS, FUSED_TRACKS, STATUS
 from uav_perception.outputs.links.dispatcher import Dispatcher, open_links
-
-_LINGER = 0.6  # seconds, to hear the alerts that the fusion node ends as it stops
 
 
 class LinksNode(SiteNode):
@@ -44,7 +42,7 @@ class LinksNode(SiteNode):
         return health
 
     def close(self) -> None:
-        end = time.monotonic() + _LINGER
+        end = time.monotonic() + LINGER
         while time.monotonic() < end and self._dispatcher.alive:
             self.spinner.spin_once(0.05)
         self._dispatcher.close()

@@ -1,7 +1,6 @@
 """A node that lives for a few seconds inside a command, to see what is being published."""
 
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,11 +35,6 @@ def short_lived(kind: type[Kind], name: str, site: Path | None, **more: str) -> 
 
 
 class LookoutNode(SiteNode):
-    def spin_for(self, seconds: float) -> None:
-        end = time.monotonic() + seconds
-        while (left := end - time.monotonic()) > 0:
-            self.spinner.spin_once(min(left, 0.1))
-
     def published(self) -> dict[str, str]:
         """The type of each topic that has a publisher."""
         self.spin_for(DISCOVERY)

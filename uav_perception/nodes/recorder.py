@@ -5,13 +5,11 @@ import time
 from pathlib import Path
 
 from uav_perception.datatypes import BANDS, Alert, Detections, FusedTracks, SiteStatus, Tracks
-from uav_perception.nodes.base import SiteNode
+from uav_perception.nodes.base import LINGER, SiteNode
 from uav_perception.nodes.feed_input import FeedInput
 from uav_perception.nodes.topics import ALERTS, FUSED_TRACKS, STATUS, rig_topic
 from uav_perception.outputs.run_record import RunRecord
 from uav_perception.recordings.feeds import feeds_of
-
-_LINGER = 0.6  # seconds, to hear the alerts that the fusion node ends as it stops
 
 
 class RecorderNode(SiteNode):
@@ -30,9 +28,7 @@ class RecorderNode(SiteNode):
 
     def close(self) -> None:
         with self._record:
-            end = time.monotonic() + _LINGER
-            while time.monotonic() < end:
-                self.spinner.spin_once(0.05)
+            self.spin_for(LINGER)
 
     def _add(self, result: object) -> None:
         arrived = time.monotonic()

@@ -13,7 +13,7 @@ from uav_perception.datatypes import Input
 from uav_perception.recordings.bag_reader import MODEL_TOPIC, SITE_TOPIC
 from uav_perception.recordings.feeds import TEXT, feed_for, feeds_of
 from uav_perception.recordings.messages import serialise, to_message, typestore
-from uav_perception.resources import DEFAULT_MODEL
+from uav_perception.resources import DEFAULT_MODEL, namer_for
 from uav_perception.sitefile.schema import Site
 
 if TYPE_CHECKING:
@@ -40,8 +40,7 @@ def public_site(site: Site) -> str:
 def model_hashes(site: Site) -> dict[str, str]:
     """SHA-256, as `sha256sum` gives it, of the detector and of the namer that goes with it."""
     detector = site.inference.model or DEFAULT_MODEL
-    namers = (own.with_name("namer.onnx") for own in (detector, DEFAULT_MODEL))
-    paths = {"detector": detector, "namer": next(filter(Path.exists, namers))}
+    paths = {"detector": detector, "namer": namer_for(detector)}
     return {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in paths.items()}
 
 

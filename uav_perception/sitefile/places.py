@@ -44,6 +44,13 @@ class Origin(Section):
             pymap3d.geodetic2enu(latitude, longitude, ground + above_airfield, *place), -1
         )
 
+    def geodetic(self, position: Floats) -> tuple[float, float, float]:
+        """Latitude, longitude and height above sea level."""
+        geoid = self.geoid_height or 0.0
+        place = (self.latitude, self.longitude, self.elevation + geoid)
+        latitude, longitude, height = map(float, pymap3d.enu2geodetic(*position, *place))
+        return latitude, longitude, height - geoid
+
 
 class Area(Section):
     """`polygon` is in metres east and north; `geometry` is GeoJSON, in longitude and latitude."""

@@ -15,7 +15,7 @@ from uav_perception.detection.opening import open_on_cpu
 from uav_perception.errors import InputError
 from uav_perception.inference.torch_net import load_net
 from uav_perception.models.catalogue import ARCHITECTURES
-from uav_perception.resources import DEFAULT_MODEL
+from uav_perception.resources import namer_for
 from uav_perception.sitefile.schema import Inference
 from uav_perception.training.checkpoint import Checkpoint, load_checkpoint
 from uav_perception.training.export import export_model
@@ -78,12 +78,7 @@ class Trainer:
         self._namer_checkpoint = recipe.out / "namer.safetensors"
         self._namer_start = None
         if recipe.architecture == "finder":
-            beside = recipe.start and recipe.start.with_name("namer.onnx")
-            earlier = (
-                beside
-                if beside is None or beside.exists()
-                else DEFAULT_MODEL.with_name("namer.onnx")
-            )
+            earlier = recipe.start and namer_for(recipe.start)
             self._namer_start = self._starting_point("namer", self._namer_checkpoint, earlier)
 
     def train(self, clips: list[Clip]) -> None:

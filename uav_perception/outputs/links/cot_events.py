@@ -19,7 +19,8 @@ from uav_perception.datatypes import (
     TrackState,
     likeliest,
 )
-from uav_perception.outputs.links.link import Situation, geodetic
+from uav_perception.fusion.geometry import heading_of
+from uav_perception.outputs.links.link import Situation
 from uav_perception.outputs.record.incident import utc
 from uav_perception.outputs.result_files import describe_alert
 from uav_perception.sitefile.links import CotSettings
@@ -100,10 +101,10 @@ class CotWriter:
         details = [_contact(mode, name), ("remarks", {}, chance + _where(track))]
         if track.has_range:
             east, north, _ = track.velocity.tolist()
-            course, speed = _compass(math.atan2(north, east)), math.hypot(east, north)
+            course, speed = heading_of(math.atan2(north, east)), math.hypot(east, north)
             details.append(("track", {"course": f"{course:.1f}", "speed": f"{speed:.1f}"}, ""))
         elif math.isfinite(track.azimuth):
-            ray = {"azimuth": f"{_compass(track.azimuth):.0f}", "range": f"{track.reach:.0f}"}
+            ray = {"azimuth": f"{heading_of(track.azimuth):.0f}", "range": f"{track.reach:.0f}"}
             details.append(("sensor", ray | {"fov": "4"}, ""))
         own = (f"track-{track.id}", kind, _point_of(track), details)
         return self._event(situation.now, _TRACK_LASTS, mode, *own)
@@ -147,7 +148,7 @@ class CotWriter:
         uid = f"{self._uid}{'' if live else '-exercise'}-{name}"
         event = Element("event", version="2.0", uid=uid, type=kind, how=point.how)
         event.attrib |= {"opex": "o" if live else "e"} | {k: utc(v) for k, v in times.items()}
-        latitude, longitude, altitude = geodetic(self._origin, np.array(point.position))
+        latitude, longitude, altitude = self._origin.geodetic(np.array(point.position))
         geoid = self._origin.geoid_height
         height = math.nan if geoid is None or math.isnan(point.up) else altitude + geoid
         metres = {"hae": height, "ce": point.across, "le": point.up + 0 * height}
@@ -177,14 +178,10 @@ def _where(track: FusedTrack) -> str:
         return f"; {track.position[2]:.0f} m above the airfield"
     if not np.isfinite(track.origin).all():
         return "; POSITION UNKNOWN: shown at the site"
-    bearing = f", bearing {_compass(track.azimuth):03.0f} true" * math.isfinite(track.azimuth)
+    bearing = f", bearing {heading_of(track.azimuth):03.0f} true" * math.isfinite(track.azimuth)
     return f"; POSITION UNKNOWN: shown at the sensor, within {track.reach:.0f} m{bearing}"
 
 
 def _contact(mode: Mode, name: str) -> Detail:
     """The mode is in the name too, where a person will see it."""
     return "contact", {"callsign": name if mode == "live" else f"{mode.upper()} {name}"}, ""
-
-
-def _compass(azimuth: float) -> float:
-    return (90 - math.degrees(azimuth)) % 360

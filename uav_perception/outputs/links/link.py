@@ -6,9 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-import pymap3d
-
-from uav_perception.datatypes import SECOND, Alert, Floats, FusedTrack, Mode, SiteStatus
+from uav_perception.datatypes import SECOND, Alert, FusedTrack, Mode, SiteStatus
 from uav_perception.outputs.record.encoding import plain
 from uav_perception.outputs.record.incident import utc
 from uav_perception.outputs.result_files import describe_alert
@@ -79,17 +77,9 @@ def explain(error: OSError) -> str:
     return f"{error.strerror or error}: check `url`, the receiver and the network"
 
 
-def geodetic(origin: Origin, position: Floats) -> tuple[float, float, float]:
-    """Latitude, longitude and height above sea level."""
-    geoid = origin.geoid_height or 0.0
-    ground = (origin.latitude, origin.longitude, origin.elevation + geoid)
-    latitude, longitude, height = map(float, pymap3d.enu2geodetic(*position, *ground))
-    return latitude, longitude, height - geoid
-
-
 def event_of(alert: Alert, origin: Origin | None, prefix: str = "") -> Event:
     """An alert line's fields and a few more. `prefix` tells one exercise's keys from another's."""
-    place = plain(geodetic(origin, alert.position), 7) if origin else [None] * 3
+    place = plain(origin.geodetic(alert.position), 7) if origin else [None] * 3
     key = f"{prefix}{alert.id}-{alert.stamp}-{alert.event}"
     fields = plain(alert) | _times(alert.stamp) | {"key": key, "summary": describe_alert(alert)}
     fields |= {"latitude": place[0], "longitude": place[1], "altitude": plain(place[2], 1)}

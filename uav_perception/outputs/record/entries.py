@@ -7,6 +7,7 @@ import time
 import zlib
 
 from uav_perception.datatypes import Alert, Command, FusedTracks, SiteStatus
+from uav_perception.fusion.geometry import heading_of
 from uav_perception.outputs.record.encoding import decode, encode, storable
 from uav_perception.outputs.record.incident import NOT_A_DRONE, Deed
 
@@ -148,7 +149,7 @@ def _particulars(command: Command) -> str:
     if command.action in _FOR_TRACKS:
         parts.append(f"track {command.target}")
     if math.isfinite(command.azimuth):
-        parts.append(f"bearing {(90 - math.degrees(command.azimuth)) % 360:.1f}°")
+        parts.append(f"bearing {heading_of(command.azimuth):.1f}°")
     if math.isfinite(command.elevation):
         parts.append(f"elevation {math.degrees(command.elevation):.1f}°")
     if command.zoom > 0:

@@ -3,9 +3,8 @@
 import math
 from dataclasses import dataclass
 
-import pymap3d
-
 from uav_perception.datatypes import Alert, Floats, FusedTracks, likeliest
+from uav_perception.fusion.geometry import heading_of
 from uav_perception.outputs.record.incident import Incident
 
 
@@ -38,7 +37,7 @@ def route(incident: Incident, pictures: list[FusedTracks]) -> list[Fix]:
         identity = (earlier or incident.events[:1])[-1].track_id
         for track in picture.tracks:
             if track.id == identity:
-                bearing = math.nan if track.has_range else (90 - math.degrees(track.azimuth)) % 360
+                bearing = math.nan if track.has_range else heading_of(track.azimuth)
                 what = (picture.stamp, identity, likeliest(track.class_probabilities))
                 fixes.append(Fix(*what, *_placed(incident, track.position), round(bearing, 1)))
     return fixes
@@ -48,6 +47,5 @@ def _placed(incident: Incident, position: Floats) -> tuple[float, float, float, 
     east, north, up = position.tolist()
     latitude = longitude = math.nan
     if (origin := incident.site.origin) and math.isfinite(east + north + up):
-        ground = (origin.latitude, origin.longitude, origin.elevation + (origin.geoid_height or 0))
-        latitude, longitude, _ = map(float, pymap3d.enu2geodetic(east, north, up, *ground))
+        latitude, longitude, _ = origin.geodetic(position)
     return round(latitude, 7), round(longitude, 7), round(east, 1), round(north, 1), round(up, 1)
