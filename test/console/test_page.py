@@ -139,6 +139,7 @@ def test_pointing_by_map_track_picture_and_keyboard(console, page):
     expect(page.locator("#chosen")).to_contain_text("Drone #993")
 
     picture = page.locator("[data-part='dome/rgb'] canvas")
+    page.wait_for_selector("[data-part='dome/rgb'][style*='--shape']")  # its first picture is drawn
     command = sent(console, picture.click)
     assert (command.azimuth, command.elevation) == pytest.approx((math.pi / 2, 0), abs=0.01)
     assert sent(console, lambda: picture.press("ArrowLeft")).azimuth > math.pi / 2 + 0.1
